@@ -1,0 +1,1 @@
+//! Leases and approvals in force, and the record of each decision.

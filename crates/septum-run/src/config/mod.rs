@@ -1,0 +1,1 @@
+//! The policy's layers, read from disk.

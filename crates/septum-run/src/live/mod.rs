@@ -1,0 +1,1 @@
+//! Live mode's side of the box.

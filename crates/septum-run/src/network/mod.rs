@@ -1,0 +1,1 @@
+//! A run's way to the network.

@@ -1,0 +1,39 @@
+//! Every subcommand, in the order that `--help` lists them.
+
+mod changes;
+mod harness;
+mod policy;
+mod records;
+mod runs;
+mod score;
+
+use std::process::ExitCode;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Runs(runs::Command),
+    #[command(flatten)]
+    Changes(changes::Command),
+    #[command(flatten)]
+    Records(records::Command),
+    #[command(flatten)]
+    Policy(policy::Command),
+    #[command(flatten)]
+    Harness(harness::Command),
+    #[command(flatten)]
+    Score(score::Command),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Runs(command) => command.run(),
+            Self::Changes(command) => command.run(),
+            Self::Records(command) => command.run(),
+            Self::Policy(command) => command.run(),
+            Self::Harness(command) => command.run(),
+            Self::Score(command) => command.run(),
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! The command line: parse, call, print.
+
+mod commands;
+mod options;
+mod report;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// A sandbox and harness for AI coding agents: nothing a command does is final until policy agrees.
+#[derive(Parser)]
+#[command(name = "septum", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    match Cli::try_parse() {
+        Ok(cli) => cli.command.run().unwrap_or_else(|error| report::failure(&error)),
+        Err(error) => report::usage(&error),
+    }
+}

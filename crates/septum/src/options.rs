@@ -1,0 +1,1 @@
+//! The options of `run`, `start` and `mcp`.
