@@ -1,6 +1,6 @@
 //! The door through which the gate, the proxy and the tools ask.
 
-use crate::Request;
+use crate::{HostName, Request};
 
 /// Decides requests for one subject, and records each answer before returning it.
 pub trait Authorize: Send + Sync {
@@ -17,18 +17,46 @@ pub trait Authorize: Send + Sync {
 
     /// Whether the lease behind an earlier answer is still neither revoked nor expired.
     fn still_allowed(&self, allowed: &Allowed) -> bool;
+
+    /// How a connection would have to be handled now. Records nothing and runs no Rego.
+    fn reach(&self, host: &HostName, port: u16) -> Reach;
+
+    /// Records a denial that the caller arrived at by itself, and hands it back.
+    fn refuse(&self, request: &Request, denied: Denied) -> Denied;
+}
+
+/// What the leases and rules in force make of one host and port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// No live lease covers it.
+    Closed,
+    /// One [`Request::connect`] settles the whole connection.
+    Whole,
+    /// A rule looks at HTTP: each request has to be a [`Request::fetch`].
+    Inspect,
 }
 
 /// Evidence that a request was allowed and recorded.
 #[derive(Clone, Debug)]
 pub struct Allowed {
     lease: String,
+    exact: bool,
 }
 
 impl Allowed {
     /// For implementers of [`Authorize`], once the record is written.
     pub fn recorded(lease: impl Into<String>) -> Self {
-        Self { lease: lease.into() }
+        Self { lease: lease.into(), exact: false }
+    }
+
+    /// Sets what [`Self::exact`] returns.
+    pub fn with_exact(self, exact: bool) -> Self {
+        Self { exact, ..self }
+    }
+
+    /// Whether the lease names the very host, not a wildcard over it.
+    pub fn exact(&self) -> bool {
+        self.exact
     }
 
     /// The id of the lease that granted the request.

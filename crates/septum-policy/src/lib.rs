@@ -1,7 +1,44 @@
 //! What a run may do: the policy file, leases, rules and `decide`. Nothing here does I/O.
 
-mod authorize;
-mod request;
+/// Stores a type as the text that `Display` writes and `FromStr` reads.
+macro_rules! stored_as_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                to.collect_str(self)
+            }
+        }
 
-pub use authorize::{Allowed, Authorize, Denied, Verdict};
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                from.deserialize_any(crate::value::FromText(std::marker::PhantomData))
+            }
+        }
+    };
+}
+
+mod authorize;
+mod command;
+mod host;
+mod net;
+mod paths;
+mod policy;
+mod request;
+mod secret;
+pub mod text;
+mod tool;
+mod value;
+
+pub use authorize::{Allowed, Authorize, Denied, Reach, Verdict};
+pub use command::CommandRule;
+pub use host::HostName;
+pub use net::NetRule;
+pub use paths::{PathPattern, PathSet, Scope};
+pub use policy::{
+    Audit, Changes, Commands, Env, Files, Limits, Mcp, Mode, Network, Policy, RegoModule, Rules,
+    Run, State, Step,
+};
 pub use request::{Capability, Details, Request};
+pub use secret::{Secret, SecretSource};
+pub use tool::Tool;
+pub use value::{Cpus, EnvName, Invalid, Size, Span};

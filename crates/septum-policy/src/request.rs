@@ -1,6 +1,11 @@
 //! Whatever a workload wants from outside its box.
 
+use std::{fmt, str::FromStr};
+
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{HostName, Invalid, text};
 
 /// One thing that a workload asks for. It carries no identity: the supervisor supplies that.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -86,4 +91,93 @@ impl Request {
             details: Details::default(),
         }
     }
+
+    /// May this name be given an address at all? Never answered with "ask".
+    pub fn resolve(host: &HostName) -> Self {
+        let mut request = Self::new(Capability::NetworkConnect, host.as_str(), "resolve");
+        request.details.host = Some(host.to_string());
+        request
+    }
+
+    /// A TCP connection whose bytes nobody will look at.
+    pub fn connect(host: &HostName, port: u16) -> Self {
+        let mut request =
+            Self::new(Capability::NetworkConnect, format!("{host}:{port}"), "connect");
+        request.details.host = Some(host.to_string());
+        request.details.port = Some(port);
+        request
+    }
+
+    /// One HTTP request. `path` is still encoded, and has no query.
+    pub fn fetch(host: &HostName, port: u16, method: &str, path: &str) -> Self {
+        let mut request = Self::connect(host, port);
+        request.capability = Capability::NetworkFetch;
+        request.resource.push_str(path);
+        request.operation = method.to_owned();
+        request.details.method = Some(method.to_owned());
+        request.details.path = Some(path.to_owned());
+        request
+    }
+
+    /// The start of a program: the file that was really loaded, and its arguments from `argv[0]`.
+    pub fn exec(program: impl Into<String>, argv: Vec<String>) -> Self {
+        let mut request = Self::new(Capability::ProcessExec, program, "exec");
+        request.details.args = Some(argv.into());
+        request
+    }
+
+    /// SHA-256 over every field, in hexadecimal. An approval is bound to it.
+    pub fn digest(&self) -> String {
+        digest_of(self)
+    }
+}
+
+impl Capability {
+    pub const ALL: [Self; 9] = [
+        Self::FilesystemRead,
+        Self::FilesystemWrite,
+        Self::FilesystemDelete,
+        Self::ProcessExec,
+        Self::NetworkConnect,
+        Self::NetworkFetch,
+        Self::SecretUse,
+        Self::ToolCall,
+        Self::AuditRead,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::FilesystemRead => "filesystem.read",
+            Self::FilesystemWrite => "filesystem.write",
+            Self::FilesystemDelete => "filesystem.delete",
+            Self::ProcessExec => "process.exec",
+            Self::NetworkConnect => "network.connect",
+            Self::NetworkFetch => "network.fetch",
+            Self::SecretUse => "secret.use",
+            Self::ToolCall => "tool.call",
+            Self::AuditRead => "audit.read",
+        }
+    }
+}
+
+impl fmt::Display for Capability {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl FromStr for Capability {
+    type Err = Invalid;
+
+    fn from_str(name: &str) -> Result<Self, Invalid> {
+        Self::ALL.into_iter().find(|known| known.as_str() == name).ok_or_else(|| {
+            let nearest = text::nearest(name, Self::ALL.map(Self::as_str)).unwrap_or_default();
+            Invalid::new("capability", name, format!("the nearest is `{nearest}`"))
+        })
+    }
+}
+
+pub(crate) fn digest_of(value: &impl Serialize) -> String {
+    let json = serde_json::to_vec(value).expect("requests and policies have only text for keys");
+    hex::encode(Sha256::digest(json))
 }

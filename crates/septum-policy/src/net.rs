@@ -1,0 +1,242 @@
+//! Network rules: `[METHOD,… ]HOST[:PORT][/PATH]`.
+
+use std::{fmt, str::FromStr};
+
+use percent_encoding::percent_decode_str;
+
+use crate::{HostName, Invalid, host::is_local, paths::wildcard};
+
+/// One entry of `[network]`'s `allow`, `ask` or `deny`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NetRule {
+    methods: Vec<String>,
+    hosts: Hosts,
+    ports: Ports,
+    path: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Hosts {
+    Any,
+    Beneath(HostName),
+    Exactly(HostName),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Ports {
+    Web,
+    Any,
+    Only(u16),
+}
+
+impl NetRule {
+    /// The host, unless the rule has a wildcard.
+    pub fn exact_host(&self) -> Option<&HostName> {
+        match &self.hosts {
+            Hosts::Exactly(host) => Some(host),
+            _ => None,
+        }
+    }
+
+    /// The port, if the rule names exactly one.
+    pub fn port(&self) -> Option<u16> {
+        match self.ports {
+            Ports::Only(port) => Some(port),
+            _ => None,
+        }
+    }
+
+    /// Whether the host is a bare `*`.
+    pub fn is_any_host(&self) -> bool {
+        self.hosts == Hosts::Any
+    }
+
+    /// Whether the rule names methods or a path, so that only HTTP can meet it.
+    pub fn is_http(&self) -> bool {
+        !self.methods.is_empty() || self.path.is_some()
+    }
+
+    /// As [`Self::covers_host`], for granting: no wildcard opens the host's own loopback.
+    pub fn matches_host(&self, host: &HostName) -> bool {
+        self.opens(host.as_str())
+    }
+
+    pub(crate) fn opens(&self, host: &str) -> bool {
+        self.covers_host(host) && (self.exact_host().is_some() || !is_local(host))
+    }
+
+    /// `host` is a [`HostName`]'s text. `*.example.org` covers names at any depth beneath
+    /// `example.org`, and not that name itself.
+    pub fn covers_host(&self, host: &str) -> bool {
+        match &self.hosts {
+            Hosts::Any => true,
+            Hosts::Exactly(name) => name.as_str() == host,
+            Hosts::Beneath(name) => {
+                host.strip_suffix(name.as_str()).is_some_and(|rest| rest.ends_with('.'))
+            }
+        }
+    }
+
+    pub fn covers_port(&self, port: u16) -> bool {
+        match self.ports {
+            Ports::Web => port == 80 || port == 443,
+            Ports::Any => true,
+            Ports::Only(only) => port == only,
+        }
+    }
+
+    /// Whether every port of `other` is one of this rule's.
+    pub fn covers_ports_of(&self, other: &Self) -> bool {
+        match other.ports {
+            Ports::Only(port) => self.covers_port(port),
+            ports => self.ports == ports || self.ports == Ports::Any,
+        }
+    }
+
+    /// For granting: the method and path match as they were sent, and no server could read the
+    /// path as leading elsewhere.
+    pub fn surely_covers(&self, method: &str, path: &str) -> bool {
+        let climbs = || segments(path).any(|segment| segment == "..");
+        (self.methods.is_empty() || self.methods.iter().any(|known| known == method))
+            && self.path.as_deref().is_none_or(|pattern| covers_path(pattern, path) && !climbs())
+    }
+
+    /// For restricting: some server could read the request as matching. Case, percent-encoding,
+    /// doubled or final slashes, dot segments and `;parameters` change nothing.
+    pub fn may_cover(&self, method: &str, path: &str) -> bool {
+        (self.methods.is_empty() || self.methods.iter().any(|m| m.eq_ignore_ascii_case(method)))
+            && self.path.as_deref().is_none_or(|pattern| {
+                covers_path(pattern, path) || covers_path(&loosely(pattern), &loosely(path))
+            })
+    }
+}
+
+/// `*` stays within a segment, `**` crosses them, and `/a/**` covers `/a` too.
+fn covers_path(pattern: &str, path: &str) -> bool {
+    wildcard(pattern, path) || pattern.strip_suffix("/**").is_some_and(|stem| wildcard(stem, path))
+}
+
+fn segments(path: &str) -> impl Iterator<Item = String> {
+    let decoded = percent_decode_str(path).decode_utf8_lossy().to_lowercase();
+    let bare = |segment: &str| segment.split(';').next().unwrap_or_default().to_owned();
+    decoded.split(['/', '\\']).map(bare).collect::<Vec<_>>().into_iter()
+}
+
+fn loosely(path: &str) -> String {
+    let mut kept = Vec::new();
+    for segment in segments(path) {
+        match segment.as_str() {
+            "" | "." => {}
+            ".." => drop(kept.pop()),
+            _ => kept.push(segment),
+        }
+    }
+    format!("/{}", kept.join("/"))
+}
+
+impl FromStr for NetRule {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        parse(text.trim()).map_err(|reason| Invalid::new("network rule", text, reason))
+    }
+}
+
+fn parse(text: &str) -> Result<NetRule, String> {
+    let (methods, target) = text.rsplit_once(char::is_whitespace).unwrap_or(("", text));
+    let methods = methods.split([',', ' ', '\t']).filter(|method| !method.is_empty());
+    let methods: Vec<_> = methods.map(str::to_ascii_uppercase).collect();
+    if let Some(odd) = methods.iter().find(|method| !METHODS.contains(&method.as_str())) {
+        return Err(format!("`{odd}` is no HTTP method; a rule is [METHOD,… ]HOST[:PORT][/PATH]"));
+    }
+    if let Some((_, rest)) = target.split_once("://") {
+        return Err(format!("leave out the scheme and write `{rest}`"));
+    }
+    let (authority, path) = target.split_at(target.find('/').unwrap_or(target.len()));
+    if !path.bytes().all(|b| b.is_ascii_graphic() && b != b'?' && b != b'#') {
+        return Err("a path is written percent-encoded, without a query".into());
+    }
+    let (host, port) = match authority.rsplit_once(':') {
+        Some((host, port)) if host.ends_with(']') || !host.contains(':') => (host, Some(port)),
+        Some(_) if !authority.ends_with(']') => {
+            return Err("put an IPv6 address in brackets".into());
+        }
+        _ => (authority, None),
+    };
+    let ports = match port {
+        None => Ports::Web,
+        Some("*") => Ports::Any,
+        Some(port) => match port.parse() {
+            Ok(port @ 1..) => Ports::Only(port),
+            _ => return Err("a port is a number from 1 to 65535, or `*`".into()),
+        },
+    };
+    let name = |name: &str| match name.parse::<HostName>() {
+        Err(_) if name.contains('*') => Err("a wildcard is `*` or `*.example.org`".to_owned()),
+        parsed => parsed.map_err(|invalid| invalid.to_string()),
+    };
+    let hosts = match host.strip_prefix("*.") {
+        _ if host == "*" => Hosts::Any,
+        Some(parent) => Hosts::Beneath(name(parent)?),
+        None => Hosts::Exactly(name(host)?),
+    };
+    let prefix_length = path.get(1..).is_some_and(|rest| rest.parse::<u8>().is_ok());
+    match &hosts {
+        Hosts::Beneath(host) if host.ip().is_some() => Err("an address has no subdomains".into()),
+        Hosts::Exactly(host) if host.ip().is_some() && port.is_none() && prefix_length => {
+            Err("address ranges are not supported; name each address".into())
+        }
+        _ => {
+            let path = match path {
+                "" | "/" => None,
+                directory if directory.ends_with('/') => Some(format!("{directory}**")),
+                path => Some(path.to_owned()),
+            };
+            Ok(NetRule { methods, hosts, ports, path })
+        }
+    }
+}
+
+/// A closed list, so that a misspelt method cannot leave a deny rule without effect.
+const METHODS: [&str; 19] = [
+    "GET",
+    "HEAD",
+    "POST",
+    "PUT",
+    "PATCH",
+    "DELETE",
+    "OPTIONS",
+    "TRACE",
+    "CONNECT",
+    "QUERY",
+    "PROPFIND",
+    "PROPPATCH",
+    "MKCOL",
+    "COPY",
+    "MOVE",
+    "LOCK",
+    "UNLOCK",
+    "REPORT",
+    "PURGE",
+];
+
+impl fmt::Display for NetRule {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if !self.methods.is_empty() {
+            write!(f, "{} ", self.methods.join(","))?;
+        }
+        match &self.hosts {
+            Hosts::Any => f.write_str("*")?,
+            Hosts::Beneath(name) => write!(f, "*.{name}")?,
+            Hosts::Exactly(host) => host.fmt(f)?,
+        }
+        match self.ports {
+            Ports::Web => {}
+            Ports::Any => f.write_str(":*")?,
+            Ports::Only(port) => write!(f, ":{port}")?,
+        }
+        f.write_str(self.path.as_deref().unwrap_or_default())
+    }
+}
+
+stored_as_text!(NetRule);
