@@ -1,0 +1,6 @@
+#![allow(clippy::unwrap_used)]
+
+mod cards;
+mod checklist;
+mod fingerprints;
+mod rules;
