@@ -1,1 +1,228 @@
-//! The state directory.
+//! The state directory and its register of runs.
+//!
+//! ```text
+//! audit.key, ledger.jsonl   the audit key and the ledger
+//! index.jsonl               a line for each run, in the order they began
+//! runs/ID/run.jsonl         what is known of a run; its supervisor holds a lock on this
+//! runs/ID/audit.jsonl       its audit log
+//! live/ID.PROJECT           a hard link to run.jsonl, until the run has ended
+//! projects/PROJECT/         what a project keeps between runs
+//! ```
+//!
+//! Starting a run only appends, and reads nothing that grows with history.
+
+mod error;
+mod index;
+mod meta;
+mod run_dir;
+#[cfg(test)]
+mod tests;
+
+use std::env;
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::ErrorKind;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use septum_audit::Ledger;
+use sha2::{Digest, Sha256};
+
+use error::During;
+pub use error::{Error, Result};
+pub use meta::{Meta, State};
+pub use run_dir::RunDir;
+
+/// The state directory. Cheap to clone.
+#[derive(Clone)]
+pub struct Store(Arc<Inner>);
+
+struct Inner {
+    root: PathBuf,
+    ledger: OnceLock<Ledger>,
+}
+
+impl Store {
+    /// Opens `$SEPTUM_HOME`, else `$XDG_STATE_HOME/septum`, else `~/.local/state/septum`.
+    pub fn open() -> Result<Self> {
+        let named = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let states = || {
+            let xdg = named("XDG_STATE_HOME").filter(|path| path.is_absolute());
+            xdg.or_else(|| Some(env::home_dir()?.join(".local/state")))
+        };
+        let root = named("SEPTUM_HOME").or_else(|| Some(states()?.join("septum")));
+        Self::at(&root.ok_or(Error::NoHome)?)
+    }
+
+    /// Opens the state directory at `root`, making it if need be.
+    pub fn at(root: &Path) -> Result<Self> {
+        let runs = root.join("runs");
+        let found = match fs::metadata(&runs) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                make_private(root)?;
+                // A directory that already holds other things keeps its mode, and so does one
+                // that is not ours to change; all that goes into it is private anyway.
+                if fs::read_dir(root).during("read", root)?.next().is_none() {
+                    let _ = fs::set_permissions(root, Permissions::from_mode(0o700));
+                }
+                // `runs` comes last, since it stands for the rest.
+                for name in ["live", "projects", "runs"] {
+                    make_private(&root.join(name))?;
+                }
+                fs::metadata(&runs)
+            }
+            other => other,
+        };
+        let owner = found.during("open", &runs)?.uid();
+        if owner != rustix::process::geteuid().as_raw() {
+            return Err(Error::Foreign { root: root.to_owned(), owner });
+        }
+        let root = root.canonicalize().during("open", root)?;
+        Ok(Self(Arc::new(Inner { root, ledger: OnceLock::new() })))
+    }
+
+    /// The directory's real path. No box may see it.
+    pub fn root(&self) -> &Path {
+        &self.0.root
+    }
+
+    pub fn ledger(&self) -> Result<&Ledger> {
+        if let Some(ledger) = self.0.ledger.get() {
+            return Ok(ledger);
+        }
+        let ledger = Ledger::open(self.root())?;
+        Ok(self.0.ledger.get_or_init(|| ledger))
+    }
+
+    /// Where the project at `root` keeps things between runs. The directory exists on return.
+    pub fn project_dir(&self, root: &Path) -> Result<PathBuf> {
+        let path = self.root().join("projects").join(project_key(root));
+        make_private(&path)?;
+        Ok(path)
+    }
+
+    /// Registers a new run, which counts as live until [`RunDir::end`] or this process's death.
+    pub fn create_run(
+        &self,
+        project: &Path,
+        name: Option<&str>,
+        command: Vec<String>,
+    ) -> Result<RunDir> {
+        if let Some(name) = name.filter(|name| !is_usable_name(name)) {
+            return Err(Error::Name(name.to_owned()));
+        }
+        let run = RunDir::create(self, Meta::new(project, name, command)?)?;
+        // After the link in `live`, and before the look at it: of two runs that overlap, the one
+        // later in the index then always sees the other.
+        index::add(self, &run.meta())?;
+        let key = project_key(project);
+        if self.live_links()?.iter().any(|(id, project)| id != run.id() && *project == key) {
+            run.update(|meta| meta.overlapped = true)?;
+        }
+        Ok(run)
+    }
+
+    /// The run with exactly this id.
+    pub fn get(&self, id: &str) -> Result<RunDir> {
+        RunDir::load(self, id)?.ok_or_else(|| Error::Gone(id.to_owned()))
+    }
+
+    /// The run that a person means: an id, a name, a unique prefix, or `project`'s latest.
+    pub fn resolve(&self, run: Option<&str>, project: &Path) -> Result<RunDir> {
+        self.get(&self.resolve_id(run, project)?)
+    }
+
+    /// As [`Self::resolve`], for commands that change the project: where the latest run
+    /// overlapped another, it has to be named.
+    pub fn resolve_to_change(&self, run: Option<&str>, project: &Path) -> Result<RunDir> {
+        let found = self.resolve(run, project)?;
+        if run.is_none() && found.meta().overlapped {
+            return Err(Error::Overlapped(found.id().to_owned()));
+        }
+        Ok(found)
+    }
+
+    /// As [`Self::resolve`], but also finds a run whose directory is gone.
+    pub fn resolve_id(&self, run: Option<&str>, project: &Path) -> Result<String> {
+        match run {
+            Some(id) if meta::is_id(id) && self.run_path(id).exists() => Ok(id.to_owned()),
+            Some(word) => index::find(self, word, &project_key(project)),
+            None => index::latest(self, &project_key(project))?
+                .ok_or_else(|| Error::NoRuns(project.to_owned())),
+        }
+    }
+
+    /// The ids of all runs, in no order.
+    pub fn ids(&self) -> Result<Vec<String>> {
+        Ok(self.names_in("runs")?.into_iter().filter(|name| meta::is_id(name)).collect())
+    }
+
+    /// All runs, newest first.
+    pub fn list(&self) -> Result<Vec<RunDir>> {
+        self.load_all(self.ids()?)
+    }
+
+    /// The runs whose supervisor is alive, newest first. The cost does not grow with history.
+    pub fn live(&self) -> Result<Vec<RunDir>> {
+        let mut runs = self.load_all(self.live_links()?.into_iter().map(|(id, _)| id))?;
+        runs.retain(|run| run.state().is_live());
+        Ok(runs)
+    }
+
+    /// Claims the runs whose supervisor died, so that no other process cleans up after them at
+    /// the same time. Call [`RunDir::end`] on each when done; one that is dropped comes up again.
+    pub fn abandoned(&self) -> Result<Vec<RunDir>> {
+        let claim =
+            |(id, project): (String, String)| RunDir::claim(self, &id, &project).transpose();
+        self.live_links()?.into_iter().filter_map(claim).collect()
+    }
+
+    /// Where a run's audit log is, or was.
+    pub fn log_path(&self, id: &str) -> PathBuf {
+        self.run_path(id).join("audit.jsonl")
+    }
+
+    fn run_path(&self, id: &str) -> PathBuf {
+        self.root().join("runs").join(id)
+    }
+
+    fn link_path(&self, id: &str, project_key: &str) -> PathBuf {
+        self.root().join(format!("live/{id}.{project_key}"))
+    }
+
+    fn load_all(&self, ids: impl IntoIterator<Item = String>) -> Result<Vec<RunDir>> {
+        let loaded = ids.into_iter().filter_map(|id| RunDir::load(self, &id).transpose());
+        let mut runs = loaded.collect::<Result<Vec<_>>>()?;
+        runs.sort_by_cached_key(|run| std::cmp::Reverse(run.meta().started));
+        Ok(runs)
+    }
+
+    /// The id and the project key of each run that has not ended.
+    fn live_links(&self) -> Result<Vec<(String, String)>> {
+        let split = |name: &String| name.split_once('.').map(|(id, key)| (id.into(), key.into()));
+        Ok(self.names_in("live")?.iter().filter_map(split).collect())
+    }
+
+    fn names_in(&self, directory: &str) -> Result<Vec<String>> {
+        let path = self.root().join(directory);
+        (fs::read_dir(&path).during("read", &path)?)
+            .map(|entry| {
+                Ok(entry.during("read", &path)?.file_name().to_string_lossy().into_owned())
+            })
+            .collect()
+    }
+}
+
+fn project_key(root: &Path) -> String {
+    hex::encode(&Sha256::digest(root.as_os_str().as_encoded_bytes())[..12])
+}
+
+fn make_private(path: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).during("create", path)
+}
+
+fn is_usable_name(name: &str) -> bool {
+    (1..=100).contains(&name.chars().count())
+        && !name.starts_with('-')
+        && septum_policy::text::escape(name) == name
+}
