@@ -71,10 +71,17 @@ impl Allowed {
 pub struct Denied {
     /// The rule that refused, in words for a person.
     pub rule: String,
-    /// The policy line or flag that would allow the request, where one exists.
+    /// The line of TOML, with dotted keys, that would allow the request, where one exists.
     pub remedy: Option<String>,
     /// A person could have allowed it.
     pub ask: bool,
+}
+
+impl Denied {
+    /// A refusal that no line of policy and no person would lift.
+    pub fn because(rule: impl Into<String>) -> Self {
+        Self { rule: rule.into(), remedy: None, ask: false }
+    }
 }
 
 /// The three answers.

@@ -18,11 +18,18 @@ macro_rules! stored_as_text {
 }
 
 mod authorize;
+mod body;
 mod command;
+mod decide;
+mod file;
 mod host;
+mod invocation;
+mod layers;
+mod lease;
 mod net;
 mod paths;
 mod policy;
+mod remedy;
 mod request;
 mod secret;
 pub mod text;
@@ -30,12 +37,17 @@ mod tool;
 mod value;
 
 pub use authorize::{Allowed, Authorize, Denied, Reach, Verdict};
+pub use body::{BodyRule, Field};
 pub use command::CommandRule;
+pub use decide::{Decision, Objections, Standing, decide, reach};
+pub use file::FileError;
 pub use host::HostName;
+pub use invocation::script_position;
+pub use lease::{Grant, Lease, Subject};
 pub use net::NetRule;
 pub use paths::{PathPattern, PathSet, Scope};
 pub use policy::{
-    Audit, Changes, Commands, Env, Files, Limits, Mcp, Mode, Network, Policy, RegoModule, Rules,
+    Audit, Changes, Commands, Env, Files, Limits, Mcp, Mode, Network, Policy, RegoProgram, Rules,
     Run, State, Step,
 };
 pub use request::{Capability, Details, Request};

@@ -1,10 +1,10 @@
 //! Network rules: `[METHOD,… ]HOST[:PORT][/PATH]`.
 
-use std::{fmt, str::FromStr};
+use std::{borrow::Cow, fmt, str::FromStr};
 
 use percent_encoding::percent_decode_str;
 
-use crate::{HostName, Invalid, host::is_local, paths::wildcard};
+use crate::{HostName, Invalid, Request, host::is_local, paths::wildcard};
 
 /// One entry of `[network]`'s `allow`, `ask` or `deny`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl NetRule {
         self.opens(host.as_str())
     }
 
-    pub(crate) fn opens(&self, host: &str) -> bool {
+    fn opens(&self, host: &str) -> bool {
         self.covers_host(host) && (self.exact_host().is_some() || !is_local(host))
     }
 
@@ -86,29 +86,58 @@ impl NetRule {
     }
 
     /// Whether every port of `other` is one of this rule's.
-    pub fn covers_ports_of(&self, other: &Self) -> bool {
+    pub(crate) fn covers_ports_of(&self, other: &Self) -> bool {
         match other.ports {
             Ports::Only(port) => self.covers_port(port),
             ports => self.ports == ports || self.ports == Ports::Any,
         }
     }
 
-    /// For granting: the method and path match as they were sent, and no server could read the
-    /// path as leading elsewhere.
-    pub fn surely_covers(&self, method: &str, path: &str) -> bool {
-        let climbs = || segments(path).any(|segment| segment == "..");
-        (self.methods.is_empty() || self.methods.iter().any(|known| known == method))
+    pub(crate) fn covers_endpoint(&self, host: &str, port: u16) -> bool {
+        self.covers_port(port) && self.covers_host(host)
+    }
+
+    /// Whether, as a deny rule, it leaves nothing to say to `host` on its ports.
+    pub(crate) fn shuts(&self, host: &str) -> bool {
+        !self.is_http() && self.covers_host(host)
+    }
+
+    /// For granting: the request matches as it was sent, and no server could read its path as
+    /// leading elsewhere.
+    pub(crate) fn grants(&self, request: &Request) -> bool {
+        let details = &request.details;
+        if !details.host.as_deref().is_some_and(|host| self.opens(host)) {
+            return false;
+        }
+        let Some(port) = details.port else { return request.is_resolve() };
+        let Some((method, path)) = http(request) else {
+            return self.covers_port(port) && !self.is_http();
+        };
+        let climbs = || path.contains(['.', '%']) && segments(&decoded(path)).any(|s| s == "..");
+        self.covers_port(port)
+            && (self.methods.is_empty() || self.methods.iter().any(|known| known == method))
             && self.path.as_deref().is_none_or(|pattern| covers_path(pattern, path) && !climbs())
     }
 
     /// For restricting: some server could read the request as matching. Case, percent-encoding,
     /// doubled or final slashes, dot segments and `;parameters` change nothing.
-    pub fn may_cover(&self, method: &str, path: &str) -> bool {
-        (self.methods.is_empty() || self.methods.iter().any(|m| m.eq_ignore_ascii_case(method)))
-            && self.path.as_deref().is_none_or(|pattern| {
-                covers_path(pattern, path) || covers_path(&loosely(pattern), &loosely(path))
+    pub(crate) fn restricts(&self, request: &Request) -> bool {
+        let (Some(host), Some(port)) = (&request.details.host, request.details.port) else {
+            return false;
+        };
+        self.covers_endpoint(host, port)
+            && http(request).map_or(!self.is_http(), |(method, path)| {
+                (self.methods.is_empty()
+                    || self.methods.iter().any(|m| m.eq_ignore_ascii_case(method)))
+                    && self.path.as_deref().is_none_or(|pattern| {
+                        covers_path(pattern, path) || covers_path(&loosely(pattern), &loosely(path))
+                    })
             })
     }
+}
+
+fn http(request: &Request) -> Option<(&str, &str)> {
+    request.details.method.as_deref().zip(request.details.path.as_deref())
 }
 
 /// `*` stays within a segment, `**` crosses them, and `/a/**` covers `/a` too.
@@ -116,22 +145,25 @@ fn covers_path(pattern: &str, path: &str) -> bool {
     wildcard(pattern, path) || pattern.strip_suffix("/**").is_some_and(|stem| wildcard(stem, path))
 }
 
-fn segments(path: &str) -> impl Iterator<Item = String> {
-    let decoded = percent_decode_str(path).decode_utf8_lossy().to_lowercase();
-    let bare = |segment: &str| segment.split(';').next().unwrap_or_default().to_owned();
-    decoded.split(['/', '\\']).map(bare).collect::<Vec<_>>().into_iter()
+fn decoded(path: &str) -> Cow<'_, str> {
+    percent_decode_str(path).decode_utf8_lossy()
+}
+
+fn segments(path: &str) -> impl Iterator<Item = &str> {
+    path.split(['/', '\\']).map(|segment| segment.split(';').next().unwrap_or_default())
 }
 
 fn loosely(path: &str) -> String {
-    let mut kept = Vec::new();
-    for segment in segments(path) {
-        match segment.as_str() {
+    let mut kept = String::with_capacity(path.len());
+    for segment in segments(&decoded(path)) {
+        match segment {
             "" | "." => {}
-            ".." => drop(kept.pop()),
-            _ => kept.push(segment),
+            ".." => kept.truncate(kept.rfind('/').unwrap_or(0)),
+            _ => kept.extend(["/", segment]),
         }
     }
-    format!("/{}", kept.join("/"))
+    kept.make_ascii_lowercase();
+    kept
 }
 
 impl FromStr for NetRule {

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::request::digest_of;
 use crate::{
-    CommandRule, Cpus, EnvName, HostName, NetRule, PathSet, Scope, Secret, Size, Span, Tool,
+    BodyRule, CommandRule, Cpus, EnvName, HostName, NetRule, PathSet, Scope, Secret, Size, Span,
+    Tool,
 };
 
 /// Declares tables in which every key is optional and an unknown key is an error.
@@ -53,6 +54,8 @@ sections! {
         pub trace_id: Option<String>,
         pub mode: Option<Mode>,
         pub record: bool,
+        /// How long a question waits for a person.
+        pub ask_timeout: Option<Span>,
     }
 
     /// In a loaded policy, paths here and elsewhere are absolute but not canonical.
@@ -70,6 +73,7 @@ sections! {
         #[serde(rename = "$confirm")]
         pub confirm: Vec<NetRule>,
         pub deny: Vec<NetRule>,
+        pub body: BTreeMap<String, BodyRule>,
         pub resolve: BTreeMap<HostName, IpAddr>,
         pub publish: Vec<u16>,
         /// Unix sockets of the host that the box may reach.
@@ -99,6 +103,9 @@ sections! {
         pub within: Option<Vec<CommandRule>>,
         pub ask: Vec<CommandRule>,
         pub deny: Vec<CommandRule>,
+        /// For each program that a rule names, the file that `PATH` really leads to.
+        #[serde(rename = "$programs")]
+        pub programs: BTreeMap<String, String>,
     }
 
     pub struct Changes {
@@ -111,14 +118,16 @@ sections! {
 
     pub struct Rules {
         pub rego: Vec<PathBuf>,
-        /// The text of the `rego` files, once loaded.
-        #[serde(rename = "$modules")]
-        pub modules: Vec<RegoModule>,
+        /// The `rego` files once loaded, one program for each layer.
+        #[serde(rename = "$programs")]
+        pub programs: Vec<RegoProgram>,
     }
 
-    pub struct RegoModule {
-        pub name: String,
-        pub source: String,
+    /// Files that are evaluated together. Layers stay apart, since a file could otherwise define
+    /// a rule on which another layer's `deny` depends.
+    pub struct RegoProgram {
+        /// Each file's text, by its name.
+        pub files: BTreeMap<String, String>,
     }
 
     pub struct Mcp {
@@ -171,6 +180,11 @@ impl Policy {
         digest_of(self)
     }
 
+    /// Whether a rule depends on which program an exec really loaded.
+    pub fn judges_commands(&self) -> bool {
+        !self.commands.is_empty() || !self.rules.programs.is_empty()
+    }
+
     /// The limits in force, given the host's defaults.
     pub fn limits_over(&self, defaults: Limits) -> Limits {
         macro_rules! each {
@@ -183,7 +197,7 @@ impl Policy {
 }
 
 impl Commands {
-    /// Whether there is no rule, so that nothing depends on which program was really loaded.
+    /// Whether there is no rule.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

@@ -126,6 +126,10 @@ impl Request {
         request
     }
 
+    pub fn is_resolve(&self) -> bool {
+        self.capability == Capability::NetworkConnect && self.operation == "resolve"
+    }
+
     /// SHA-256 over every field, in hexadecimal. An approval is bound to it.
     pub fn digest(&self) -> String {
         digest_of(self)
