@@ -16,7 +16,9 @@ use crate::error::{During, Result};
 use crate::event::{field, now};
 use crate::frame::{Head, Seal};
 use crate::key::Key;
-use crate::verify::{Fault, Walk};
+use crate::lines::Lines;
+use crate::verify::{Fault, Trust};
+use crate::walk::Walk;
 
 /// The key and the ledger of one state directory. Cheap to clone.
 #[derive(Clone)]
@@ -69,7 +71,7 @@ impl Ledger {
         if !self.path.try_exists().during("read", &self.path)? {
             return Ok(contents);
         }
-        let mut walk = Walk::new(&self.path, Some(self.key()), self.key.public())?;
+        let mut walk = Walk::new(Lines::open(&self.path)?, Trust::Secret(self.key()));
         while let Some(step) = walk.step()? {
             if let Some(fault) = step.fault {
                 contents.fault.get_or_insert(fault);

@@ -46,4 +46,59 @@ impl<'a> Record<'a> {
         let parse = |raw: &RawValue| serde_json::from_str(raw.get()).unwrap_or(raw.get().into());
         self.detail.map(parse).unwrap_or_default()
     }
+
+    /// What kind of thing happened: a decision's capability, else the event.
+    pub fn topic(&self) -> &str {
+        self.capability.as_deref().filter(|_| self.event == "decision").unwrap_or(&self.event)
+    }
+
+    /// What it happened to, in one line of unescaped text.
+    pub fn summary(&self) -> String {
+        let mut detail = self.detail();
+        let command = detail.as_object_mut().and_then(|detail| {
+            let words = Vec::<String>::deserialize(detail.get("args")?).ok()?;
+            detail.remove("args");
+            Some(command_line(&words)).filter(|line| !line.is_empty())
+        });
+        let mut parts = Vec::new();
+        if self.event != "decision" {
+            parts.extend(self.outcome.clone());
+            parts.extend(self.capability.clone());
+        }
+        match (command, self.resource.as_deref()) {
+            // A program can be started under any name, so say when it is not the one it seems.
+            (Some(line), Some(program)) if file_name(program) != file_name(first_word(&line)) => {
+                parts.push(format!("{line} [{program}]"));
+            }
+            (Some(line), _) => parts.push(line),
+            (None, _) => parts.extend(self.operation.iter().chain(&self.resource).cloned()),
+        }
+        if self.event != "decision" {
+            let fields = detail.as_object().into_iter().flatten();
+            parts.extend(fields.filter_map(|(name, value)| match value {
+                Value::String(text) => Some(format!("{name}={text}")),
+                Value::Number(_) | Value::Bool(_) => Some(format!("{name}={value}")),
+                _ => None,
+            }));
+        }
+        parts.join(" ")
+    }
+}
+
+/// Words as one line, quoted where that is needed to see where each ends. For display only.
+pub fn command_line(words: &[String]) -> String {
+    let plain = |c: char| c.is_alphanumeric() || "-_./=:,@%+".contains(c);
+    let quote = |word: &String| match !word.is_empty() && word.chars().all(plain) {
+        true => word.clone(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    };
+    words.iter().map(quote).collect::<Vec<_>>().join(" ")
+}
+
+fn first_word(line: &str) -> &str {
+    line.split(' ').next().unwrap_or(line)
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }

@@ -1,15 +1,18 @@
 //! Verification: one pass over a log, in constant memory.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
 use serde::Serialize;
 
 use crate::error::{During, Result};
-use crate::frame::{Frame, Head, Seal};
+use crate::frame::{Frame, Head};
 use crate::key::{Key, PublicKey};
 use crate::ledger::Anchors;
 use crate::lines::Lines;
+use crate::record::Record;
+use crate::walk::{Step, Walk};
 
 /// What a log is checked with.
 #[derive(Clone, Copy)]
@@ -57,41 +60,35 @@ pub fn verify(path: &Path, trust: Trust, anchors: &Anchors) -> Result<Report> {
         let fault = Some(Fault::at(1, "the log was deleted"));
         return Ok(Report { status: Status::Broken, records: 0, signed: 0, fault });
     }
-    let mut walk = match trust {
-        Trust::Secret(key) => Walk::new(path, Some(key), key.public())?,
-        Trust::Public(public) => Walk::new(path, None, public)?,
+    Ok(check(&mut Walk::new(Lines::open(path)?, trust), anchors, |_| false)?.0)
+}
+
+/// Checks a file that holds the logs of one or more runs, each after the other, and stops at the
+/// first that is broken. Gives each run's id with its report.
+pub fn verify_export(
+    path: &Path,
+    trust: Trust,
+    witnessed: &BTreeMap<String, Anchors>,
+) -> Result<Vec<(String, Report)>> {
+    let begins_run = |line: &[u8]| {
+        Record::parse(line)
+            .ok()
+            .filter(|record| record.seq == 1)
+            .map(|first| first.run_id.into_owned())
     };
-    let mut ahead = anchors.0.clone();
-    ahead.sort_unstable_by(|a, b| b.cmp(a));
-    let (mut records, mut anchored) = (0, 0);
-    let fault = 'walk: loop {
-        let Some(step) = walk.step()? else {
-            let cut = ahead.first().map(|end| {
-                Fault::at(records + 1, format!("the log was cut: it had {} records", end.seq))
-            });
-            break cut.or_else(|| walk.stray_fragment());
-        };
-        if step.fault.is_some() {
-            break step.fault;
-        }
-        let before = anchored;
-        while let Some(anchor) = ahead.pop_if(|anchor| anchor.seq == walk.head.seq) {
-            if anchor != walk.head {
-                let reason = "the log was written again and signed with the key".into();
-                break 'walk Some(Fault { record: before + 1, through: anchor.seq, reason });
-            }
-            anchored = anchor.seq;
-        }
-        records += 1;
-    };
-    let status = match fault {
-        Some(_) => Status::Broken,
-        None if walk.finished && walk.signed == records && walk.lines.fragment().is_empty() => {
-            Status::Whole
-        }
-        None => Status::Unfinished,
-    };
-    Ok(Report { status, records, signed: walk.signed, fault })
+    let (mut lines, mut reports, mut next) = (Lines::open(path)?, Vec::new(), Some(0));
+    while let Some(offset) = next {
+        lines.seek(offset)?;
+        let id = lines.next_line()?.and_then(begins_run).unwrap_or_default();
+        lines.seek(offset)?;
+        let mut walk = Walk::new(lines, trust);
+        let anchors = witnessed.get(&id).cloned().unwrap_or_default();
+        let (report, following) =
+            check(&mut walk, &anchors, |line| begins_run(line).is_some_and(|other| other != id))?;
+        (lines, next) = (walk.lines, following.filter(|_| report.fault.is_none()));
+        reports.push((id, report));
+    }
+    Ok(reports)
 }
 
 /// A quick look at whether the log that `anchors` speak of is still at `path`.
@@ -122,73 +119,46 @@ impl fmt::Display for Fault {
     }
 }
 
-/// Goes through a chain, checking each line against the one before.
-pub(crate) struct Walk<'a> {
-    lines: Lines,
-    key: Option<&'a Key>,
-    public: PublicKey,
-    number: u64,
-    head: Head,
-    signed: u64,
-    finished: bool,
-}
-
-pub(crate) struct Step<'a> {
-    /// The line, if it is sound taken by itself.
-    pub authentic: Option<&'a [u8]>,
-    pub fault: Option<Fault>,
-}
-
-impl<'a> Walk<'a> {
-    pub fn new(path: &Path, key: Option<&'a Key>, public: PublicKey) -> Result<Self> {
-        let lines = Lines::open(path)?;
-        Ok(Self { lines, key, public, number: 0, head: Head::START, signed: 0, finished: false })
-    }
-
-    pub fn step(&mut self) -> Result<Option<Step<'_>>> {
-        let Some(line) = self.lines.next_line()? else { return Ok(None) };
-        self.number += 1;
-        let number = self.number;
-        let frame = match Frame::check(line, self.key) {
-            Ok(frame) => frame,
-            Err(flaw) => {
-                return Ok(Some(Step { authentic: None, fault: Some(Fault::at(number, flaw)) }));
+/// Walks one log. If it ends where `begins_another` says so, also gives that line's offset.
+fn check(
+    walk: &mut Walk,
+    anchors: &Anchors,
+    begins_another: impl Fn(&[u8]) -> bool,
+) -> Result<(Report, Option<u64>)> {
+    let mut ahead = anchors.0.clone();
+    ahead.sort_unstable_by(|a, b| b.cmp(a));
+    let (mut records, mut anchored, mut following) = (0, 0, None);
+    let cut = |ahead: &[Head], records: u64| {
+        let end = ahead.first()?.seq;
+        Some(Fault::at(records + 1, format!("the log was cut: it had {end} records")))
+    };
+    let fault = 'walk: loop {
+        let offset = walk.lines.offset();
+        match walk.step()? {
+            None => break cut(&ahead, records).or_else(|| walk.stray_fragment()),
+            Some(Step { fault: None, .. }) => {}
+            Some(Step { authentic: Some(line), .. }) if begins_another(line) => {
+                following = Some(offset);
+                break cut(&ahead, records);
             }
-        };
-        let before = std::mem::replace(&mut self.head, frame.head);
-        let fault = if frame.head.seq != before.seq + 1 {
-            let found = frame.head.seq;
-            let reason =
-                format!("record {found} is in its place: one was removed, moved or inserted");
-            Some(Fault::at(number, reason))
-        } else if *frame.prev != before.hash {
-            // Without the secret key, the record before may be a forgery with a fitting hash.
-            let suspect =
-                if self.key.is_some() { number } else { (number - 1).max(self.signed + 1) };
-            Some(Fault { record: suspect, through: number, reason: "the chain breaks here".into() })
-        } else if frame.signature.is_some_and(|text| !self.public.signed(&frame.head.hash, text)) {
-            let record = if self.key.is_some() { number } else { self.signed + 1 };
-            Some(Fault {
-                record,
-                through: number,
-                reason: "it was not signed with this key".into(),
-            })
-        } else {
-            if frame.seal != Seal::None {
-                self.signed = number;
+            Some(Step { fault, .. }) => break fault,
+        }
+        let before = anchored;
+        while let Some(anchor) = ahead.pop_if(|anchor| anchor.seq == walk.head.seq) {
+            if anchor != walk.head {
+                let reason =
+                    "the log was written again: an earlier checkpoint of it differs".into();
+                break 'walk Some(Fault { record: before + 1, through: anchor.seq, reason });
             }
-            self.finished |= frame.seal == Seal::Final;
-            None
-        };
-        Ok(Some(Step { authentic: Some(line), fault }))
-    }
-
-    /// A killed writer may leave the start of the next line, and nothing else.
-    pub fn stray_fragment(&self) -> Option<Fault> {
-        let fragment = self.lines.fragment();
-        let complete = serde_json::from_slice::<serde::de::IgnoredAny>(fragment).is_ok();
-        let torn = self.head.could_precede(fragment)
-            && (!complete || Frame::check(fragment, self.key).is_ok());
-        (!torn).then(|| Fault::at(self.number + 1, "it is not an audit record"))
-    }
+            anchored = anchor.seq;
+        }
+        records += 1;
+    };
+    let torn = following.is_none() && !walk.lines.fragment().is_empty();
+    let status = match fault {
+        Some(_) => Status::Broken,
+        None if walk.finished && walk.signed == records && !torn => Status::Whole,
+        None => Status::Unfinished,
+    };
+    Ok((Report { status, records, signed: walk.signed.min(records), fault }, following))
 }

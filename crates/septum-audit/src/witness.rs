@@ -61,11 +61,12 @@ impl FromStr for Witness {
 
     fn from_str(text: &str) -> Result<Self> {
         let web = |uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https"));
+        let is_path = |path: &&str| path.starts_with('/') && !path.starts_with("//");
         if text == "syslog" {
             Ok(Self::Syslog("/dev/log".into()))
         } else if let Some(address) = text.strip_prefix("syslog://").filter(|a| a.contains(':')) {
             Ok(Self::RemoteSyslog(address.into()))
-        } else if let Some(path) = text.strip_prefix("syslog:").filter(|p| p.starts_with('/')) {
+        } else if let Some(path) = text.strip_prefix("syslog:").filter(is_path) {
             Ok(Self::Syslog(path.into()))
         } else {
             text.parse().ok().filter(web).map(Self::Http).ok_or_else(|| Error::Witness {
