@@ -131,8 +131,10 @@ impl Witness {
 /// Delivers checkpoints from a thread, so that a slow witness does not slow the run.
 pub(crate) struct Courier {
     witness: Witness,
-    under_way: Option<(Sender<Vec<u8>>, JoinHandle<io::Result<()>>)>,
+    under_way: Option<(Sender<Vec<u8>>, Delivery)>,
 }
+
+type Delivery = JoinHandle<io::Result<()>>;
 
 impl Courier {
     pub fn new(witness: Witness) -> Self {
@@ -152,9 +154,11 @@ impl Courier {
             let witness = self.witness.clone();
             // Each checkpoint vouches for all before it, so only the newest one has to arrive.
             let deliver_all = move || {
-                waiting.iter().fold(Ok(()), |_, next| {
-                    witness.deliver(&waiting.try_iter().last().unwrap_or(next))
-                })
+                let mut outcome = Ok(());
+                for next in &waiting {
+                    outcome = witness.deliver(&waiting.try_iter().last().unwrap_or(next));
+                }
+                outcome
             };
             (queue, thread::spawn(deliver_all))
         });

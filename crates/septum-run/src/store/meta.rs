@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use rustix::rand::{GetRandomFlags, getrandom};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::error::{During, Error, Result, if_present};
 
@@ -70,6 +70,24 @@ impl fmt::Display for State {
 }
 
 impl Meta {
+    /// What `ls` and the dashboard show.
+    pub fn listing(&self) -> Value {
+        json!({
+            "id": self.id,
+            "name": self.name,
+            "state": self.state,
+            "fingerprint": self.fingerprint,
+            "limits": self.limits,
+            "mode": self.mode,
+            "tenant": self.tenant,
+            "project": self.project.to_string_lossy(),
+            "command": self.command,
+            "started": self.started,
+            "ended": self.ended,
+            "exit": self.exit,
+        })
+    }
+
     pub(super) fn new(project: &Path, name: Option<&str>, command: Vec<String>) -> Result<Self> {
         let mut random = [0u8; ID_BYTES];
         getrandom(&mut random, GetRandomFlags::empty()).during("make a run id for", project)?;

@@ -14,6 +14,7 @@
 mod error;
 mod index;
 mod meta;
+mod proof;
 mod run_dir;
 #[cfg(test)]
 mod tests;
@@ -211,6 +212,11 @@ impl Store {
             })
             .collect()
     }
+}
+
+/// The root of the project that the current directory is in, for [`Store::resolve`].
+pub fn current_project() -> Result<PathBuf> {
+    env::current_dir().during("find", Path::new("."))
 }
 
 fn project_key(root: &Path) -> String {
