@@ -23,6 +23,7 @@ mod mechanism;
 mod parse;
 mod pattern;
 mod portability;
+pub mod report;
 mod threat;
 mod yaml;
 

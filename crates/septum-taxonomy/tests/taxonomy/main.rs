@@ -3,4 +3,5 @@
 mod cards;
 mod checklist;
 mod fingerprints;
+mod report;
 mod rules;
