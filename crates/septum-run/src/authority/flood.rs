@@ -1,0 +1,49 @@
+//! Keeps a flood of denials out of the log. Whatever is allowed is always recorded.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use septum_audit::Event;
+use serde_json::json;
+
+/// The same denial is recorded this often, then each time that its count has doubled.
+const REPEATS: u64 = 32;
+/// Denials of any kind are recorded up to this many, then at `PER_SECOND`.
+const BURST: u64 = 10_000;
+const PER_SECOND: u64 = 10;
+
+#[derive(Default)]
+pub(super) struct Flood {
+    /// By request digest. Only recorded denials enter, and it is emptied at `BURST` entries.
+    seen: HashMap<String, u64>,
+    first: Option<Instant>,
+    recorded: u64,
+    left_out: u64,
+}
+
+impl Flood {
+    /// Whether to write this denial. The next one written says how many were not.
+    pub fn admits(&mut self, event: &mut Event) -> bool {
+        let digest = event.request_digest.clone().unwrap_or_default();
+        let times = self.seen.get_mut(&digest).map_or(1, |times| {
+            *times += 1;
+            *times
+        });
+        let allowance =
+            BURST + PER_SECOND * self.first.get_or_insert_with(Instant::now).elapsed().as_secs();
+        if self.recorded >= allowance || times > REPEATS && !times.is_power_of_two() {
+            self.left_out += 1;
+            return false;
+        }
+        self.recorded += 1;
+        if self.seen.len() as u64 >= BURST {
+            self.seen.clear();
+        }
+        self.seen.insert(digest, times);
+        if self.left_out > 0 {
+            let detail = event.detail.get_or_insert_with(|| json!({}));
+            detail["denials_left_out"] = std::mem::take(&mut self.left_out).into();
+        }
+        true
+    }
+}
