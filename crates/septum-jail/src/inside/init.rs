@@ -1,0 +1,172 @@
+//! The box's PID 1: builds the root, then serves the supervisor until either of them ends.
+
+use std::ffi::c_char;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::net::{AddressFamily, SocketType};
+use rustix::process::{DumpableBehavior, Signal, WaitOptions};
+
+use super::freezer::{Freezer, signal_all};
+use super::network::Networks;
+use super::walls::Walls;
+use super::{root, shepherd};
+use crate::channel::{Channel, Descriptors, readable};
+use crate::error::{During, namespace_remedy};
+use crate::protocol::{Order, Reply};
+use crate::signals::Signals;
+use crate::{
+    Command, Error, Identity, JobEvent, Mount, Plan, Processes, Result, Stdio, Step, fork,
+};
+
+struct Init {
+    networks: Networks,
+    walls: Walls,
+    cgroup: Option<OwnedFd>,
+    processes: Processes,
+    freezer: Freezer,
+}
+
+/// Returns when the box is to end.
+pub(crate) fn run(supervisor: &Channel<Reply, Order>, identity: Identity) {
+    let early = detach(supervisor).and_then(|()| Networks::new());
+    // The plan is read even after a failure, so that the supervisor gets the cause as its reply.
+    let Ok((Order::Build(plan), slots)) = supervisor.receive() else { return };
+    let built = early
+        .map_err(|error| error.remedy(namespace_remedy()))
+        .and_then(|networks| Init::build(networks, &plan, slots, identity));
+    drop(plan);
+    let _ = match built {
+        Ok((init, handles)) => supervisor
+            .send_with(&Ok(()), &handles.each_ref().map(|fd| Some(fd.as_fd())))
+            .and_then(|()| init.serve(supervisor)),
+        Err(error) => supervisor.send(&Err(error)),
+    };
+}
+
+/// Lets go of all that the copy shares with the supervisor.
+fn detach(supervisor: &Channel<Reply, Order>) -> Result<()> {
+    // SAFETY: the owners are the supervisor's frames, to which this process never returns.
+    unsafe { fork::close_all_but(&[supervisor.as_fd()]) }.during("close inherited descriptors")?;
+    // Descriptors 0 to 2 stay taken, so that none of ours is mistaken for a standard stream.
+    for _ in 0..3 {
+        let placeholder = rustix::event::eventfd(0, rustix::event::EventfdFlags::CLOEXEC);
+        std::mem::forget(placeholder.during("reserve the standard streams")?);
+    }
+    rustix::process::setsid().during("leave the caller's session")?;
+    wipe_arguments_and_environment();
+    Ok(())
+}
+
+/// `/proc/1/cmdline` and `environ` show this memory, which may hold the caller's secrets.
+fn wipe_arguments_and_environment() {
+    unsafe extern "C" {
+        static program_invocation_name: *mut c_char;
+        static environ: *const *mut c_char;
+    }
+    let length: usize = std::env::args_os().map(|argument| argument.len() + 1).sum();
+    let name = &b"septum"[..length.saturating_sub(1).min(6)];
+    // SAFETY: the kernel laid the arguments out end to end from `program_invocation_name`, and
+    // `environ` is a null-terminated array of C strings. All are writable, and with one thread
+    // nothing reads them meanwhile.
+    unsafe {
+        program_invocation_name.write_bytes(0, length);
+        program_invocation_name.copy_from(name.as_ptr().cast(), name.len());
+        let mut entry = environ;
+        while !entry.is_null() && !(*entry).is_null() {
+            (*entry).write_bytes(0, libc::strlen(*entry));
+            entry = entry.add(1);
+        }
+        libc::clearenv();
+    }
+}
+
+impl Init {
+    fn build(
+        networks: Networks,
+        plan: &Plan,
+        mut slots: Descriptors,
+        identity: Identity,
+    ) -> Result<(Self, [OwnedFd; 2])> {
+        let cgroup = slots.optional();
+        let is_adopted =
+            |step: &&Step| matches!(step, Step::Mount { mount: Mount::Adopted { .. }, .. });
+        let adopted =
+            plan.steps.iter().filter(is_adopted).filter_map(|_| slots.optional()).collect();
+        root::build(plan, adopted, identity)?;
+        let walls = Walls::new(plan, slots.rest(), identity)?;
+
+        // Both come last: a change of credentials resets them. Should the supervisor be dead by
+        // now, its channel is closed.
+        rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+            .and_then(|()| rustix::process::set_parent_process_death_signal(Some(Signal::KILL)))
+            .during("protect init")?;
+        let open = |path: &str| {
+            let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+            rustix::fs::open(path, flags, Mode::empty()).during(format_args!("open {path}"))
+        };
+        let processes = Processes::new(open("/proc")?);
+        let init = Self { networks, walls, cgroup, processes, freezer: Freezer::default() };
+        Ok((init, [open("/")?, open("/proc")?]))
+    }
+
+    fn serve(mut self, supervisor: &Channel<Reply, Order>) -> io::Result<()> {
+        let children = Signals::catch(&[Signal::CHILD])?;
+        loop {
+            let [order, exit] = readable([Some(supervisor.as_fd()), Some(children.as_fd())], None)?;
+            if exit {
+                children.take();
+                reap(WaitOptions::NOHANG);
+            }
+            if !order {
+                continue;
+            }
+            let (order, mut slots) = supervisor.receive()?;
+            let result = match order {
+                Order::Spawn(command) => {
+                    self.spawn(&command, slots)?;
+                    continue;
+                }
+                Order::NewNetwork => self.networks.add().map(Some),
+                Order::Socket { family, kind } => {
+                    let (family, kind) =
+                        (AddressFamily::from_raw(family), SocketType::from_raw(kind));
+                    self.networks.socket(slots.optional(), family, kind).map(Some)
+                }
+                Order::Freeze => self.freezer.freeze(&self.processes).map(|()| None),
+                Order::Thaw => {
+                    self.freezer.thaw(&self.processes);
+                    Ok(None)
+                }
+                Order::Build(_) => Err(Error::new("build the box", "it is built already")),
+                Order::Finish => {
+                    signal_all(Signal::KILL);
+                    reap(WaitOptions::empty());
+                    return supervisor.send(&Ok(()));
+                }
+            };
+            match result {
+                Ok(fd) => supervisor.send_with(&Ok(()), &[fd.as_ref().map(AsFd::as_fd)])?,
+                Err(error) => supervisor.send(&Err(error))?,
+            }
+        }
+    }
+
+    fn spawn(&self, command: &Command, mut slots: Descriptors) -> io::Result<()> {
+        let job = Channel::from(UnixStream::from(slots.required()?));
+        let (network, stdio) = (slots.optional(), Stdio::from_slots(&mut slots));
+        let cgroup = self.cgroup.as_ref().map(AsFd::as_fd);
+        let shepherd = || shepherd::run(&job, command, stdio, network, &self.walls);
+        // SAFETY: init never starts a thread.
+        if let Err(error) = unsafe { fork::fork(0, cgroup, shepherd) }.during("start a process") {
+            let _ = job.send(&JobEvent::Confined(Err(error)));
+        }
+        Ok(())
+    }
+}
+
+fn reap(options: WaitOptions) {
+    while let Ok(Some(_)) = rustix::io::retry_on_intr(|| rustix::process::wait(options)) {}
+}

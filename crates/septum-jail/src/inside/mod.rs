@@ -1,0 +1,10 @@
+//! The code that runs in the box's namespaces.
+
+mod freezer;
+pub(crate) mod init;
+mod mounts;
+mod network;
+mod rename;
+mod root;
+mod shepherd;
+pub(crate) mod walls;

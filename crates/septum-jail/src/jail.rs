@@ -1,0 +1,222 @@
+//! The supervisor's handle on a box.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+use rustix::net::{AddressFamily, SocketType};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
+
+use crate::channel::{Channel, Descriptors};
+use crate::error::{During, namespace_remedy};
+use crate::protocol::{Order, Reply};
+use crate::{
+    Command, Error, Identity, Job, JobEvent, Listener, Mount, Plan, Processes, Result, Stdio, Step,
+    fork, inside,
+};
+
+/// A box with its namespaces and nothing in them yet. Init makes the slow ones while the
+/// supervisor works out the plan.
+#[derive(Debug)]
+pub struct Shell {
+    init: Arc<Init>,
+    identity: Identity,
+}
+
+/// A built box. Dropping the last handle on it kills all inside.
+#[derive(Debug)]
+pub struct Jail {
+    init: Arc<Init>,
+    root: Arc<OwnedFd>,
+    processes: Processes,
+}
+
+/// The cgroup that commands are born into.
+#[derive(Debug, Default)]
+pub enum Cgroup {
+    #[default]
+    None,
+    /// The `tasks` file of each controller. A thread that moves itself takes no global lock.
+    V1(Vec<OwnedFd>),
+    /// The directory.
+    V2(OwnedFd),
+}
+
+/// One of a box's network namespaces.
+#[derive(Clone, Debug)]
+pub struct BoxNet {
+    init: Arc<Init>,
+    namespace: Option<Arc<OwnedFd>>,
+}
+
+#[derive(Debug)]
+struct Init {
+    pidfd: OwnedFd,
+    channel: Mutex<Channel<Order, Reply>>,
+}
+
+impl Shell {
+    /// Starts init. The process must still have one thread, and that thread must outlive the box.
+    pub fn new() -> Result<Self> {
+        if !fork::single_threaded() {
+            return Err(Error::new("make a box", "the process already has several threads"));
+        }
+        crate::signals::expect_children();
+        let identity = Identity::current();
+        let (ours, theirs) = Channel::pair().during("make init's channel")?;
+        let namespaces = libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::CLONE_NEWNS;
+        // SAFETY: the process has one thread, as just checked.
+        let pid = unsafe { fork::fork(namespaces, None, || inside::init::run(&theirs, identity)) };
+        let refused = |error: Error| error.remedy(namespace_remedy());
+        let pid: Pid = pid.during("create the box's namespaces").map_err(refused)?;
+        let pidfd = rustix::process::pidfd_open(pid, PidfdFlags::empty()).during("watch init")?;
+        let init = Arc::new(Init { pidfd, channel: Mutex::new(ours) });
+        identity.map(pid).during("map the user into the box").map_err(refused)?;
+        Ok(Self { init, identity })
+    }
+
+    pub fn identity(&self) -> Identity {
+        self.identity
+    }
+
+    /// Has init carry out the plan, and runs `meanwhile` until it is done.
+    pub fn build<T>(
+        self,
+        plan: Plan,
+        cgroup: &Cgroup,
+        meanwhile: impl FnOnce() -> T,
+    ) -> Result<(Jail, T)> {
+        let mut adopted = Vec::new();
+        for step in &plan.steps {
+            if let Step::Mount { mount: Mount::Adopted { source, uid, gid }, .. } = step {
+                adopted.push(self.identity.adopt(&source.0, *uid, *gid)?);
+            }
+        }
+        let (directory, tasks) = match cgroup {
+            Cgroup::None => (None, &[][..]),
+            Cgroup::V1(tasks) => (None, &tasks[..]),
+            Cgroup::V2(directory) => (Some(directory.as_fd()), &[][..]),
+        };
+        let rest = adopted.iter().chain(tasks).map(|fd| Some(fd.as_fd()));
+        let slots: Vec<_> = [directory].into_iter().chain(rest).collect();
+        let (mut built, result) = self.init.call_while(&Order::Build(plan), &slots, meanwhile)?;
+        let mut next = || built.required().during("receive the box");
+        let (root, processes) = (Arc::new(next()?), Processes::new(next()?));
+        Ok((Jail { init: self.init, root, processes }, result))
+    }
+}
+
+impl Jail {
+    /// Starts a command, in the given network namespace.
+    pub fn spawn(&self, command: Command, stdio: Stdio, network: &BoxNet) -> Result<Job> {
+        let (shepherd, theirs) = Channel::pair().during("make the command's channel")?;
+        let slots = [&[Some(theirs.as_fd()), network.slot()][..], &stdio.slots()].concat();
+        self.init.lock().send_with(&Order::Spawn(command), &slots).during("reach the box")?;
+        drop((theirs, stdio));
+        match shepherd.receive().during("start a command in the box")? {
+            (JobEvent::Confined(confined), mut slots) => {
+                confined?;
+                let fd = slots.required().during("receive the seccomp listener")?;
+                Ok(Job { shepherd, listener: Listener::new(fd, self.root.clone()) })
+            }
+            (event, _) => Err(Error::new("start a command", format_args!("unexpected {event:?}"))),
+        }
+    }
+
+    /// The network namespace that commands share.
+    pub fn network(&self) -> BoxNet {
+        BoxNet { init: self.init.clone(), namespace: None }
+    }
+
+    /// A further network namespace, for a command with grants of its own.
+    pub fn new_network(&self) -> Result<BoxNet> {
+        let fd = self.init.call(&Order::NewNetwork, &[])?.required().during("add a network")?;
+        Ok(BoxNet { init: self.init.clone(), namespace: Some(Arc::new(fd)) })
+    }
+
+    /// The master side of a new terminal in the box's own `/dev/pts`.
+    pub fn open_pty(&self) -> Result<OwnedFd> {
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
+        rustix::fs::openat2(&self.root, "dev/pts/ptmx", flags, Mode::empty(), resolve)
+            .and_then(|master| rustix::pty::unlockpt(&master).map(|()| master))
+            .during("open a terminal in the box")
+    }
+
+    /// The box's `/`. All beneath it is hostile: resolve with `RESOLVE_IN_ROOT` or stricter.
+    pub fn root(&self) -> BorrowedFd<'_> {
+        self.root.as_fd()
+    }
+
+    pub fn processes(&self) -> &Processes {
+        &self.processes
+    }
+
+    /// Stops every process with SIGSTOP. Calling it again stops any that a timer has woken.
+    pub fn freeze(&self) -> Result<()> {
+        self.init.call(&Order::Freeze, &[]).map(drop)
+    }
+
+    /// Continues what [`Self::freeze`] stopped.
+    pub fn thaw(&self) -> Result<()> {
+        self.init.call(&Order::Thaw, &[]).map(drop)
+    }
+
+    /// Kills every process, and returns when none can act any more. The kernel takes the
+    /// namespaces apart meanwhile.
+    pub fn finish(&self) {
+        if self.init.call(&Order::Finish, &[]).is_err() {
+            self.init.end();
+        }
+    }
+}
+
+impl BoxNet {
+    /// A new socket in this namespace.
+    pub fn socket(&self, family: AddressFamily, kind: SocketType) -> io::Result<OwnedFd> {
+        let order = Order::Socket { family: family.as_raw(), kind: kind.as_raw() };
+        self.init.call(&order, &[self.slot()]).map_err(io::Error::other)?.required()
+    }
+
+    fn slot(&self) -> Option<BorrowedFd<'_>> {
+        self.namespace.as_ref().map(AsFd::as_fd)
+    }
+}
+
+impl Init {
+    fn call(&self, order: &Order, slots: &[Option<BorrowedFd>]) -> Result<Descriptors> {
+        self.call_while(order, slots, || ()).map(|(slots, ())| slots)
+    }
+
+    fn call_while<T>(
+        &self,
+        order: &Order,
+        slots: &[Option<BorrowedFd>],
+        meanwhile: impl FnOnce() -> T,
+    ) -> Result<(Descriptors, T)> {
+        let channel = self.lock();
+        channel.send_with(order, slots).during("reach the box")?;
+        let result = meanwhile();
+        let (reply, slots) = channel.receive().during("hear from the box")?;
+        reply.map(|()| (slots, result))
+    }
+
+    fn lock(&self) -> std::sync::MutexGuard<'_, Channel<Order, Reply>> {
+        self.channel.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The kernel kills a PID namespace with its init, and reports the exit once all are gone.
+    fn end(&self) {
+        let _ = rustix::process::pidfd_send_signal(&self.pidfd, Signal::KILL);
+        let wait =
+            || rustix::process::waitid(WaitId::PidFd(self.pidfd.as_fd()), WaitIdOptions::EXITED);
+        let _ = rustix::io::retry_on_intr(wait);
+    }
+}
+
+impl Drop for Init {
+    fn drop(&mut self) {
+        self.end();
+    }
+}

@@ -1,0 +1,35 @@
+//! Turns a plain [`Plan`] into a confined process tree. The only crate with `unsafe`.
+//!
+//! Three kinds of process take part:
+//! - the **supervisor** stays outside and holds a [`Jail`];
+//! - **init** is the box's PID 1. It builds the root, and keeps its capabilities in the box's user
+//!   namespace so that it can start commands;
+//! - one **shepherd** per command takes on all of the workload's restrictions, starts the command,
+//!   and reports on it through a [`Job`].
+
+pub mod channel;
+mod error;
+mod fork;
+mod identity;
+mod inside;
+mod jail;
+mod job;
+mod plan;
+mod processes;
+mod protocol;
+mod seccomp;
+pub mod signals;
+mod watch;
+
+pub use error::{Error, Result};
+pub use identity::Identity;
+pub use inside::walls::landlock_abi;
+pub use jail::{BoxNet, Cgroup, Jail, Shell};
+pub use job::{Command, Job, JobEvent, JobOrder, Stdio};
+pub use plan::{Access, Entry, Grant, Mount, Plan, Rlimits, STAGING, Source, Step, Upper};
+pub use processes::{Process, Processes};
+pub use watch::{Call, Exec, Listener, Notice, Rename};
+
+/// The second address of the box's `lo`. Lookups with `AI_ADDRCONFIG` need one, and DNS is
+/// answered there.
+pub const GATEWAY: std::net::Ipv4Addr = std::net::Ipv4Addr::new(198, 18, 0, 1);

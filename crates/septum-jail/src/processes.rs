@@ -1,0 +1,90 @@
+//! The box's processes, read from its own `/proc`.
+
+use std::io::Read;
+use std::os::fd::OwnedFd;
+
+use rustix::fs::{AtFlags, Dir, Mode, OFlags, Stat};
+
+/// A box's process table.
+#[derive(Debug)]
+pub struct Processes(OwnedFd);
+
+/// One process, init aside.
+#[derive(Clone, Copy, Debug)]
+pub struct Process {
+    pub pid: i32,
+    pub parent: i32,
+    /// The letter that `ps` shows.
+    pub state: u8,
+    pub threads: u64,
+    /// Processor time in seconds, with that of the children it has waited for.
+    pub cpu: f64,
+    pub resident_bytes: u64,
+}
+
+impl Processes {
+    pub(crate) fn new(proc: OwnedFd) -> Self {
+        Self(proc)
+    }
+
+    /// Every process but init, in order of id.
+    pub fn list(&self) -> Vec<Process> {
+        let pids = self.numbers(".").into_iter().filter(|&pid| pid != 1);
+        pids.filter_map(|pid| self.get(pid)).collect()
+    }
+
+    /// Init's record, whose processor time is that of every finished command.
+    pub fn init(&self) -> Option<Process> {
+        self.get(1)
+    }
+
+    /// Memory that cannot be dropped, with shared pages split among their users. Slow.
+    pub fn proportional_bytes(&self, pid: i32) -> Option<u64> {
+        let rollup = self.read(&format!("{pid}/smaps_rollup"))?;
+        let kib = rollup.lines().filter_map(|line| match line.split_once(':')? {
+            ("Pss_Anon" | "Pss_Shmem" | "SwapPss", rest) => {
+                rest.split_whitespace().next()?.parse::<u64>().ok()
+            }
+            _ => None,
+        });
+        Some(kib.sum::<u64>() * 1024)
+    }
+
+    /// What a process has open.
+    pub fn open_files(&self, pid: i32) -> Vec<Stat> {
+        let stat =
+            |fd| rustix::fs::statat(&self.0, format!("{pid}/fd/{fd}"), AtFlags::empty()).ok();
+        self.numbers(&format!("{pid}/fd")).into_iter().filter_map(stat).collect()
+    }
+
+    fn get(&self, pid: i32) -> Option<Process> {
+        let stat = self.read(&format!("{pid}/stat"))?;
+        // The name, which is the workload's to choose, ends at the last parenthesis.
+        let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        let ticks: u64 = (14..=17).filter_map(field).sum();
+        Some(Process {
+            pid,
+            parent: field(4)? as i32,
+            state: *fields.first()?.as_bytes().first()?,
+            threads: field(20)?,
+            cpu: ticks as f64 / rustix::param::clock_ticks_per_second() as f64,
+            resident_bytes: field(24)? * rustix::param::page_size() as u64,
+        })
+    }
+
+    fn open(&self, path: &str) -> Option<OwnedFd> {
+        rustix::fs::openat(&self.0, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()
+    }
+
+    fn read(&self, path: &str) -> Option<String> {
+        let mut bytes = [0; 2048];
+        let length = std::fs::File::from(self.open(path)?).read(&mut bytes).ok()?;
+        Some(String::from_utf8_lossy(&bytes[..length]).into_owned())
+    }
+
+    fn numbers(&self, directory: &str) -> Vec<i32> {
+        let entries = self.open(directory).and_then(|fd| Dir::new(fd).ok()).into_iter().flatten();
+        entries.filter_map(|entry| entry.ok()?.file_name().to_str().ok()?.parse().ok()).collect()
+    }
+}

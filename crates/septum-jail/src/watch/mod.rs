@@ -1,0 +1,143 @@
+//! The supervisor's side of the seccomp filter: calls that wait for its answer.
+//!
+//! A call that proceeds reads its arguments again, and another thread may have changed them. So
+//! what is read here only ever helps or records; [`Notice::proceed_and_inspect`] enforces.
+
+mod call;
+mod caller;
+mod trace;
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+use rustix::io::Errno;
+
+pub use call::{Call, Exec, Rename};
+use caller::Caller;
+
+use crate::error::checked;
+
+/// Where one command's calls arrive. It becomes readable for each, and for good once the command
+/// and all that it started have gone.
+#[derive(Clone, Debug)]
+pub struct Listener {
+    fd: Arc<OwnedFd>,
+    root: Arc<OwnedFd>,
+}
+
+/// A call that is waiting. Dropping it unanswered refuses the call.
+#[derive(Debug)]
+pub struct Notice {
+    listener: Listener,
+    id: u64,
+    caller: Caller,
+    data: libc::seccomp_data,
+    answered: bool,
+}
+
+impl Listener {
+    pub(crate) fn new(fd: OwnedFd, root: Arc<OwnedFd>) -> Self {
+        // Switches straight between caller and supervisor on one processor. Linux 6.6 added it.
+        const SYNC_WAKE_UP: libc::c_ulong = 1;
+        // SAFETY: this request takes its flags by value.
+        unsafe { libc::ioctl(fd.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+        Self { fd: Arc::new(fd), root }
+    }
+
+    /// The next call, or `None` if its caller has given up. Call this only when it is readable and
+    /// the shepherd is alive.
+    pub fn receive(&self) -> io::Result<Option<Notice>> {
+        // SAFETY: the structure is all integers, and the kernel wants it zeroed.
+        let mut raw: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        // SAFETY: this request writes one `seccomp_notif`.
+        let status = unsafe {
+            libc::ioctl(self.fd.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut raw)
+        };
+        match checked(status) {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINTR)) => {
+                Ok(None)
+            }
+            Err(error) => Err(error),
+            Ok(_) => Ok(Some(Notice {
+                listener: self.clone(),
+                id: raw.id,
+                caller: Caller::new(raw.pid as i32, self.root.clone()),
+                data: raw.data,
+                answered: false,
+            })),
+        }
+    }
+
+    /// Whether every process under the filter has gone.
+    pub fn is_deserted(&self) -> bool {
+        use rustix::event::{PollFd, PollFlags, Timespec, poll};
+        let mut polled = [PollFd::new(&self.fd, PollFlags::IN)];
+        poll(&mut polled, Some(&Timespec::default())).is_ok()
+            && polled[0].revents().contains(PollFlags::HUP)
+    }
+}
+
+impl AsFd for Listener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+impl Notice {
+    /// Reads what the call asks for. An error is one that the call itself should get.
+    pub fn call(&self) -> Result<Call, Errno> {
+        let call = Call::read(&self.caller, &self.data);
+        // Had the caller died, its id could have been another process's by the time of reading.
+        if self.is_waiting() { call } else { Err(Errno::SRCH) }
+    }
+
+    /// The socket that a `connect` was made on.
+    pub fn socket(&self) -> Result<OwnedFd, Errno> {
+        let socket = self.caller.descriptor(self.data.args[0] as i32);
+        if self.is_waiting() { socket } else { Err(Errno::SRCH) }
+    }
+
+    /// Lets the kernel carry out the call.
+    pub fn proceed(mut self) {
+        self.answer(0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32);
+    }
+
+    /// Ends the call with this result, without the kernel carrying it out.
+    pub fn finish(mut self, result: Result<(), Errno>) {
+        self.answer(result.err().map_or(0, |errno| -errno.raw_os_error()), 0);
+    }
+
+    /// Lets an `exec` proceed, stops the process before its first instruction, and kills it unless
+    /// `accept` likes what was really loaded. Gives the notice back where the caller cannot be
+    /// traced, as under a debugger.
+    pub fn proceed_and_inspect(self, accept: impl FnOnce(&Exec) -> bool) -> Option<Self> {
+        let Ok(tracee) = trace::Tracee::seize(self.caller.tid()) else { return Some(self) };
+        let root = self.listener.root.clone();
+        self.proceed();
+        tracee.inspect(|pid| Exec::loaded(&Caller::new(pid, root)).is_ok_and(|exec| accept(&exec)));
+        None
+    }
+
+    fn is_waiting(&self) -> bool {
+        let fd = self.listener.fd.as_raw_fd();
+        // SAFETY: this request reads one `u64`.
+        unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const self.id) == 0 }
+    }
+
+    fn answer(&mut self, error: i32, flags: u32) {
+        self.answered = true;
+        let answer = libc::seccomp_notif_resp { id: self.id, val: 0, error, flags };
+        let fd = self.listener.fd.as_raw_fd();
+        // SAFETY: this request reads one `seccomp_notif_resp`. It fails only if the caller is gone.
+        unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const answer) };
+    }
+}
+
+impl Drop for Notice {
+    fn drop(&mut self) {
+        if !self.answered {
+            self.answer(-libc::EACCES, 0);
+        }
+    }
+}
