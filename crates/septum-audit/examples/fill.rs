@@ -3,6 +3,7 @@
 //! `septum audit verify --file DIRECTORY/audit.jsonl --key KEY` checks it, with the key printed.
 
 use std::path::PathBuf;
+use std::time::Instant;
 
 use septum_audit::{Decision, Event, Identity, Ledger, Log, Options};
 use serde_json::json;
@@ -12,6 +13,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Err("usage: fill DIRECTORY RECORDS".into());
     };
     let directory = PathBuf::from(directory);
+    let start = Instant::now();
     let ledger = Ledger::open(&directory)?;
     let identity = Identity {
         run_id: "0123456789ab".into(),
@@ -34,6 +36,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         })?;
     }
     log.finish()?;
+    eprintln!("written in {:?}", start.elapsed());
     println!("{}", ledger.key().public());
     Ok(())
 }
