@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_norway::Mapping;
+use serde_norway::Value;
 
 use crate::{Card, Cell, Granularity, Layer, Strength, Tag, parse};
 
 /// Why a file is not a list of score cards.
 #[derive(Debug, thiserror::Error)]
 pub enum CardError {
-    #[error("{0}")]
+    #[error(transparent)]
     Yaml(#[from] serde_norway::Error),
-    #[error("`products` lists no product")]
+    #[error("line {line} {fault}")]
+    Pasted { line: usize, fault: &'static str, source: serde_norway::Error },
+    #[error("the file lists no product under `products:`")]
     Empty,
     #[error("product {number} has no name")]
     Unnamed { number: usize },
@@ -23,9 +25,11 @@ pub enum CardError {
 /// Reads the cards of one file. A layer that is left out or misspelt is an error, never a dash.
 pub fn read_cards(text: &str) -> Result<Vec<Card>, CardError> {
     let text = text.trim_start_matches('\u{feff}');
-    // A typed map would let the later of two equal keys win in silence; `Mapping` refuses them.
-    let file: File<RawCell> = serde_norway::from_str(text)?;
-    serde_norway::from_str::<Mapping>(text)?;
+    // A typed map would let the later of two equal keys win in silence; `Value` refuses them.
+    if serde_norway::from_str::<Value>(text).map_err(|error| explain(text, error))?.is_null() {
+        return Err(CardError::Empty);
+    }
+    let file: File<RawCell> = serde_norway::from_str(text).map_err(|error| explain(text, error))?;
     if file.products.is_empty() {
         return Err(CardError::Empty);
     }
@@ -45,6 +49,25 @@ pub fn write_cards(cards: &[Card]) -> Result<String, CardError> {
         reviewed_by: card.reviewed_by,
     };
     Ok(serde_norway::to_string(&File { products: cards.iter().cloned().map(product).collect() })?)
+}
+
+/// Names what pasting does to YAML, which is invisible and which the parser's message does not tell.
+fn explain(text: &str, source: serde_norway::Error) -> CardError {
+    let fault = |line: &str| match line.trim_start_matches(' ') {
+        rest if rest.starts_with('\t') => Some("is indented with a tab; use spaces"),
+        rest if rest.starts_with("```") => Some("is a Markdown fence; remove it"),
+        rest if rest.starts_with('\u{a0}')
+            || rest.contains(":\u{a0}")
+            || rest.starts_with("-\u{a0}") =>
+        {
+            Some("has a no-break space; use a plain one")
+        }
+        _ => None,
+    };
+    match text.lines().zip(1..).find_map(|(text, line)| Some((line, fault(text)?))) {
+        Some((line, fault)) => CardError::Pasted { line, fault, source },
+        None => source.into(),
+    }
 }
 
 #[derive(Deserialize, Serialize)]

@@ -86,6 +86,10 @@ fn a_bad_card_names_the_place() {
         ("Build farm", "''", "product 1 has no name"),
         ("products:", "product:", "missing field `products`"),
         (CARD, "products: []", "lists no product"),
+        (CARD, "", "lists no product"),
+        ("products:", "```yaml\nproducts:", "line 1 is a Markdown fence"),
+        ("name: ", "name:\u{a0}", "line 2 has a no-break space"),
+        ("  layers:", "\tlayers:", "line 6 is indented with a tab"),
     ] {
         let error = read_cards(&CARD.replace(from, to)).unwrap_err().to_string();
         assert!(error.contains(message), "{to:?}: {error}");
