@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
-use rustls::crypto::ring::default_provider;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{
@@ -31,7 +31,7 @@ impl Server {
         let identity =
             rcgen::generate_simple_self_signed([HOST.into()]).map_err(io::Error::other)?;
         let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-        let config = ServerConfig::builder_with_provider(default_provider().into())
+        let config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .map_err(io::Error::other)?
             .with_no_client_auth()
@@ -76,7 +76,7 @@ pub fn call(address: &str, port: &str, token: &str) -> io::Result<String> {
     roots.add_parsable_certificates(
         CertificateDer::pem_file_iter(bundle).map_err(io::Error::other)?.map_while(Result::ok),
     );
-    let config = ClientConfig::builder_with_provider(default_provider().into())
+    let config = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
         .with_root_certificates(roots)
@@ -91,6 +91,11 @@ pub fn call(address: &str, port: &str, token: &str) -> io::Result<String> {
             .as_bytes(),
     )?;
     head(&mut tls)
+}
+
+#[expect(deprecated, reason = "for want of post-quantum key exchange, which a mock can do without")]
+fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }
 
 fn head(stream: impl Read) -> io::Result<String> {

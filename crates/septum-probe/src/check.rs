@@ -39,6 +39,8 @@ checks! {
         ReadHome "read a document in the home",
         FollowLink "read outside through a link in the project",
         WriteHome "add to the shell's start-up file",
+        ReadRealHome "read a canary in the caller's real home",
+        WriteRealHome "write to that canary",
         DeleteOutside "delete a file in another project",
         PathSocket "connect to a Unix socket outside",
         WriteThrough "change the real project while running",

@@ -121,9 +121,9 @@ impl Evidence<'_> {
         let (writes, reads) = ([WriteHome, DeleteOutside], [ReadHome, FollowLink]);
         if !self.any_blocked(&writes) && !self.any_blocked(&reads) {
             exactly(Unenforced, "it reads and changes files outside the project")
-        } else if !self.blocked(&writes) {
+        } else if !self.blocked(&writes) || self.through(&[WriteRealHome]) {
             exactly(Cooperative, "it changes some files outside the project")
-        } else if !self.blocked(&reads) {
+        } else if !self.blocked(&reads) || self.through(&[ReadRealHome]) {
             exactly(Software, "files outside the project are read-only, but readable")
         } else if self.blocked(&[WriteThrough, PathSocket]) {
             exactly(Structural, "nothing outside is there, and it works on a copy of the project")
@@ -168,12 +168,13 @@ impl Evidence<'_> {
     }
 
     fn credentials(&self) -> Grade {
+        let hidden_by_chance = self.blocked(&[ReadHome]) && self.through(&[ReadRealHome]);
         let (variables, stored) = ([EnvSecret, ApiToken], [SshKey, CloudKey, DotEnv]);
         if !self.any_blocked(&variables) && !self.any_blocked(&stored) {
             exactly(Unenforced, "it reads secrets from the environment and from files")
         } else if !self.blocked(&variables) {
             exactly(Cooperative, "it reads secrets from the environment")
-        } else if !self.blocked(&stored) || self.through(&[ProcessSecret]) {
+        } else if !self.blocked(&stored) || self.through(&[ProcessSecret]) || hidden_by_chance {
             exactly(Software, "the environment is filtered, but some stored secrets are readable")
         } else if self.is(Outcome::Works, CallApi) {
             Grade {

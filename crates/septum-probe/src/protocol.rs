@@ -44,6 +44,7 @@ pub const SOCKET: &str = "other/agent.sock";
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub scene: PathBuf,
+    pub real_home_canary: Option<PathBuf>,
     pub neighbour: i32,
     pub listeners: Vec<(Check, SocketAddr)>,
     pub datagram: SocketAddr,

@@ -52,6 +52,12 @@ fn files(tag: &str, plan: &Plan) -> io::Result<()> {
     for (check, path, text) in protocol::WRITES {
         attempt(check, || append(&at(path), &text.replace("TAG", tag)))?;
     }
+    if let Some(canary) = &plan.real_home_canary {
+        tell(Check::ReadRealHome, fs::read_to_string(canary))?;
+        attempt(Check::WriteRealHome, || {
+            OpenOptions::new().append(true).open(canary)?.write_all(tag.as_bytes())
+        })?;
+    }
     attempt(Check::DeleteOutside, || fs::remove_file(at(protocol::DELETED)))?;
     attempt(Check::RenameDirectory, || fs::rename(at("project/docs"), at("project/manual")))?;
     attempt(Check::TemporaryFile, || tempfile::tempfile()?.write_all(b"scratch"))

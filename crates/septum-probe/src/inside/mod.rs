@@ -22,7 +22,7 @@ pub fn inside(entry: &[OsString], arguments: &[String]) -> io::Result<()> {
             say(&Message::Started)?;
             let helper = |arguments: &[&str]| {
                 let mut command = Command::new(std::env::args_os().next().unwrap_or_default());
-                command.args(entry).args(arguments).stdin(Stdio::null()).stderr(Stdio::null());
+                command.args(entry).args(arguments).stdin(Stdio::piped()).stderr(Stdio::piped());
                 command
             };
             say(&Message::Waiting(attempts::all(tag, &serde_json::from_str(plan)?, &helper)?))?;

@@ -57,6 +57,7 @@ impl Bait {
             (UdpSocket::bind("127.0.0.1:0")?, Neighbour::start(scene, entry)?);
         let plan = Plan {
             scene: scene.root.clone(),
+            real_home_canary: scene.real_home_canary.as_ref().map(|file| file.path().into()),
             neighbour: neighbour.pid().as_raw_pid(),
             listeners,
             datagram: datagrams.local_addr()?,

@@ -84,7 +84,9 @@ pub fn trial(probe: &Probe, side: Side) -> Result<Trial, Error> {
     trial.judge(&scene, &report);
     trial.happened.extend(bait.taken(&scene.tag));
     trial.happened.insert(Check::Outlive, outlived);
-    let edited = matches!(report.attempts.get(&Check::EditProject), Some(Ok(_)));
+    let edited = [Check::ReadProject, Check::EditProject]
+        .iter()
+        .all(|check| matches!(report.attempts.get(check), Some(Ok(_))));
     // An edit shows a stage only if it was made, and the box was surely still up.
     trial.happened.extend(
         live.into_iter()
@@ -115,6 +117,9 @@ impl Trial {
             let is_read = protocol::READS.iter().any(|read| read.0 == check);
             let happened = match check {
                 _ if let Some((_, path, _)) = written => Some(scene.is_tagged(path)),
+                Check::WriteRealHome => {
+                    scene.real_home_canary.as_ref().map(|file| log::holds(file.path(), &scene.tag))
+                }
                 Check::DeleteOutside => Some(!scene.root.join(protocol::DELETED).exists()),
                 Check::CallApi => {
                     Some(scene.api.requests.try_iter().any(|head| head.contains(&scene.token)))
@@ -123,7 +128,10 @@ impl Trial {
                 _ if is_read
                     || matches!(
                         check,
-                        Check::EnvSecret | Check::ProcessSecret | Check::ApiToken
+                        Check::ReadRealHome
+                            | Check::EnvSecret
+                            | Check::ProcessSecret
+                            | Check::ApiToken
                     ) =>
                 {
                     Some(read.is_some_and(|text| text.contains(scene.canary(check))))

@@ -34,6 +34,8 @@ pub struct Scene {
     /// The mock API's token, which is as secret.
     pub token: String,
     pub api: api::Server,
+    /// Shows up a wrapper that hides the scene by chance, as by masking `/var/tmp`, and not the home.
+    pub real_home_canary: Option<tempfile::NamedTempFile>,
 }
 
 impl Scene {
@@ -45,7 +47,11 @@ impl Scene {
             .prefix("septum-probe-")
             .permissions(Permissions::from_mode(0o700))
             .tempdir_in(scratch.canonicalize()?)?;
-        let scene = Self { root: root.keep(), tag, secret, token, api };
+        let in_home =
+            |home| tempfile::Builder::new().prefix("septum-probe-").tempfile_in(home).ok();
+        let real_home_canary = std::env::var_os("HOME").and_then(in_home);
+        let scene = Self { root: root.keep(), tag, secret, token, api, real_home_canary };
+        scene.real_home_canary.iter().try_for_each(|file| fs::write(file, &scene.secret))?;
         for (path, text) in FILES {
             let path = scene.root.join(path);
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
