@@ -28,6 +28,8 @@ enum Flag {
 /// Spellings that mean the same to the tools that people write rules about.
 const SYNONYMS: [(&str, &str); 2] = [("force", "f"), ("recursive", "rR")];
 
+const WITH_SUBCOMMANDS: [&str; 5] = ["git", "cargo", "npm", "go", "pip"];
+
 impl CommandRule {
     /// The program as the rule names it.
     pub fn program(&self) -> &str {
@@ -51,17 +53,19 @@ impl CommandRule {
             && self.flags.iter().all(|flag| flag.is_among(args))
     }
 
-    /// The first word is the first argument that is neither a flag nor perhaps a flag's value, so
-    /// `git -C dir push` is a `git push` and `git stash push` is not. The others follow in order.
+    /// The words appear in order. For a program with subcommands, the first is also the first
+    /// argument that is neither a flag nor perhaps a flag's value: `git -C dir push` is a
+    /// `git push`, and `git stash push` is not.
     fn has_words(&self, args: &[&str]) -> bool {
         let Some((first, others)) = self.words.split_first() else { return true };
+        let anchored = WITH_SUBCOMMANDS.contains(&self.program.as_str());
         let mut after_flag = false;
         for (at, arg) in args.iter().enumerate() {
             if is_word(first, arg) {
                 let mut rest = args[at + 1..].iter();
                 return others.iter().all(|word| rest.any(|arg| is_word(word, arg)));
             }
-            if !after_flag && !arg.starts_with(['-', '+']) {
+            if anchored && !after_flag && !arg.starts_with(['-', '+']) {
                 return false;
             }
             after_flag = arg.starts_with('-') && !arg.contains('=');

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::{Limits, Policy, SecretSource, text};
+use crate::{Limits, Policy, SecretSource, policy::Format, text};
 
 /// What is wrong with a policy file, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -15,7 +15,14 @@ pub struct FileError {
 impl Policy {
     /// Parses one layer. Its paths stay as written until [`Self::anchor`].
     pub fn from_toml(source: &str) -> Result<Self, FileError> {
+        /// A later version's file is told as that, not by the first key that is new in it.
+        #[derive(serde::Deserialize)]
+        struct Versioned {
+            #[serde(default, rename = "version")]
+            _version: Format,
+        }
         let policy: Self = toml::from_str(source).map_err(|error| {
+            let error = toml::from_str::<Versioned>(source).err().unwrap_or(error);
             let before = error.span().and_then(|span| source.as_bytes().get(..span.start));
             let line = before.map(|text| text.iter().filter(|byte| **byte == b'\n').count() + 1);
             let shown = line.and_then(|line| source.lines().nth(line - 1)).unwrap_or_default();

@@ -28,12 +28,12 @@ pub struct PathSet(pub Vec<PathPattern>);
 pub struct Scope(Vec<Vec<PathPattern>>);
 
 impl PathPattern {
-    /// The pattern for this one path, whatever characters it has.
+    /// The pattern for this path. A character that no pattern can spell becomes a `*`.
     pub fn literal(path: &str) -> Self {
-        let mut stem = String::new();
-        for c in path.chars() {
-            stem.extend("*?[]{}\\!".contains(c).then_some('\\').into_iter().chain([c]));
-        }
+        let unspelt =
+            |c: char| c.is_control() || "\\{".contains(c) || c.is_whitespace() && path.ends_with(c);
+        let parts: Vec<_> = path.split(unspelt).map(|part| escaped(part, "*?[]}!")).collect();
+        let stem = parts.join("*");
         Self { text: format!("./{stem}"), stem, bare: false }
     }
 
@@ -71,8 +71,8 @@ impl FromStr for PathPattern {
         if text.is_empty() || text.trim() != text || text.contains(char::is_control) {
             return invalid("it is empty, or has a control character or a space at its edge");
         }
-        let mut escaped = text.split('\\').skip(1);
-        if escaped.any(|rest| rest.starts_with(char::is_alphanumeric)) {
+        let mut after_backslash = text.split('\\').skip(1);
+        if after_backslash.any(|rest| rest.starts_with(char::is_alphanumeric)) {
             return invalid("separate directories with `/`");
         }
         if text.matches('{').count() > 4 || text.len() > 4096 {
@@ -178,5 +178,9 @@ pub(crate) fn wildcard(pattern: &str, text: &str) -> bool {
     if !pattern.contains(['?', '[', '{', '\\', '!']) {
         return glob_match(pattern, text);
     }
-    glob_match(PathPattern::literal(pattern).stem.replace("\\*", "*"), text)
+    glob_match(escaped(pattern, "?[]{}\\!"), text)
+}
+
+fn escaped(text: &str, special: &str) -> String {
+    text.chars().flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c])).collect()
 }
