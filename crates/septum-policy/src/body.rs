@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Invalid, NetRule, paths::wildcard};
+use crate::{Invalid, NetRule, paths::any_text, text};
 
 /// Refuses requests by their content: those that ask an allowed server to call elsewhere, say.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,12 +35,17 @@ fn search(value: &Value, path: &[&str], text: Option<&str>) -> bool {
         _ => false,
     };
     match (path, text) {
-        ([], Some(text)) => value.as_str().is_some_and(|found| wildcard(text, found)),
+        ([], Some(text)) => value.as_str().is_some_and(|found| is_like(text, found)),
         ([], None) => !value.is_null() && !value.as_array().is_some_and(Vec::is_empty),
         (["**", rest @ ..], _) => search(value, rest, text) || any_child(path),
         (["*", rest @ ..], _) => any_child(rest),
         ([key, rest @ ..], _) => value.get(key).is_some_and(|field| search(field, rest, text)),
     }
+}
+
+/// Servers differ in what case and spaces they forgive.
+fn is_like(pattern: &str, found: &str) -> bool {
+    any_text(&pattern.to_ascii_lowercase(), &text::shorten(found.trim(), 4096).to_ascii_lowercase())
 }
 
 impl FromStr for Field {

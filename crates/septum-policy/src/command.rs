@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
-use crate::{Invalid, invocation::Invocation, paths::wildcard};
+use crate::{Invalid, invocation::Invocation, paths::any_text};
 
 /// One entry of `[commands]`: a program, then words and flags, quoted as in a shell.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,7 +49,7 @@ impl CommandRule {
         let args = &invocation.args;
         invocation.is(&self.program, programs)
             && args.len() >= self.words.len()
-            && self.words.iter().zip(args).all(|(word, arg)| is_word(word, arg))
+            && self.words.iter().zip(args).all(|(word, arg)| any_text(word, arg))
             && self.flags.iter().all(|flag| flag.is_among(args))
     }
 
@@ -61,9 +61,9 @@ impl CommandRule {
         let anchored = WITH_SUBCOMMANDS.contains(&self.program.as_str());
         let mut after_flag = false;
         for (at, arg) in args.iter().enumerate() {
-            if is_word(first, arg) {
+            if any_text(first, arg) {
                 let mut rest = args[at + 1..].iter();
-                return others.iter().all(|word| rest.any(|arg| is_word(word, arg)));
+                return others.iter().all(|word| rest.any(|arg| any_text(word, arg)));
             }
             if anchored && !after_flag && !arg.starts_with(['-', '+']) {
                 return false;
@@ -72,11 +72,6 @@ impl CommandRule {
         }
         false
     }
-}
-
-/// In a word, `*` stands for any text, slashes included.
-fn is_word(word: &str, arg: &str) -> bool {
-    word == arg || word.contains('*') && wildcard(&word.replace('/', "\0"), &arg.replace('/', "\0"))
 }
 
 impl Flag {
@@ -125,7 +120,7 @@ fn has_word<'a>(
             Some((name, given)) => (name, Some(given)),
             None => (flag, args.peek().copied()),
         };
-        if is_name(name) && value.is_none_or(|value| given.is_some_and(|g| is_word(value, g))) {
+        if is_name(name) && value.is_none_or(|value| given.is_some_and(|g| any_text(value, g))) {
             return true;
         }
     }

@@ -82,10 +82,10 @@ impl Policy {
                 && !path.starts_with("~")
                 && path.components().all(|part| matches!(part, Component::Normal(_)))
         };
-        match self.state.keep.iter().chain(&self.state.shared).find(|path| !beneath(path)) {
-            Some(path) => {
-                Err(format!("state: write {path:?} relative to the home, as in \".tool\""))
-            }
+        let in_home =
+            [&self.state.keep, &self.state.shared, &self.agent.instructions].into_iter().flatten();
+        match in_home.chain(self.agent.settings.keys()).find(|path| !beneath(path)) {
+            Some(path) => Err(format!("write {path:?} relative to the home, as in \".tool\"")),
             None => Ok(()),
         }
     }

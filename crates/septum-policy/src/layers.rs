@@ -6,7 +6,9 @@
 use std::mem::take;
 
 use crate::policy::lower;
-use crate::{Changes, Commands, Env, Files, Limits, Mode, Network, Policy, Rules, Run, State};
+use crate::{
+    Agent, Changes, Commands, Env, Files, Limits, Mode, Network, Policy, Rules, Run, State,
+};
 
 impl Policy {
     /// Adds a trusted layer. Lists of grants and of restrictions grow; single values, named
@@ -29,6 +31,7 @@ impl Policy {
             plan,
             audit,
             state,
+            agent,
         } = layer;
 
         let Run { name, actor, tenant, trace_id, mode, record, ask_timeout } = run;
@@ -100,6 +103,17 @@ impl Policy {
         let State { keep, shared } = state;
         add(&mut self.state.keep, keep);
         add(&mut self.state.shared, shared);
+
+        let Agent { profile, args, registries, instructions, settings } = agent;
+        replace(&mut self.agent.profile, profile);
+        replace(&mut self.agent.args, args);
+        replace(&mut self.agent.registries, registries);
+        add(&mut self.agent.instructions, instructions);
+        for (path, more) in settings {
+            let settings = self.agent.settings.entry(path).or_default();
+            add(&mut settings.carry, more.carry);
+            settings.set.extend(more.set);
+        }
     }
 
     /// Adds the part of an untrusted layer that restricts. Returns the keys that were left out,
@@ -122,6 +136,7 @@ impl Policy {
             mut plan,
             audit,
             state,
+            agent,
         } = layer;
         let Run { name, actor, tenant, trace_id, mode, record, ask_timeout } = run;
         let Files { read, write, hide } = files;
@@ -148,6 +163,12 @@ impl Policy {
         leave_out("tools", !tools.is_empty());
         leave_out("audit.witness", audit.witness.is_some());
         leave_out("state", state != State::default());
+        let Agent { registries, .. } = agent;
+        leave_out(
+            "agent",
+            agent != Agent { registries: registries.filter(|on| !on), ..Agent::default() },
+        );
+        replace(&mut self.agent.registries, registries.filter(|on| !on));
 
         // Discarding is stricter than holding, but a repository may not throw work away.
         if let Some(asked) = mode {

@@ -47,8 +47,8 @@ pub use lease::{Grant, Lease, Subject};
 pub use net::NetRule;
 pub use paths::{PathPattern, PathSet, Scope};
 pub use policy::{
-    Audit, Changes, Commands, Env, Files, Limits, Mcp, Mode, Network, Policy, RegoProgram, Rules,
-    Run, State, Step,
+    Agent, Audit, Changes, Commands, Env, Files, Limits, Mcp, Mode, Network, Policy, RegoProgram,
+    Rules, Run, Settings, State, Step,
 };
 pub use request::{Capability, Details, Request};
 pub use secret::{Secret, SecretSource};

@@ -181,6 +181,12 @@ pub(crate) fn wildcard(pattern: &str, text: &str) -> bool {
     glob_match(escaped(pattern, "?[]{}\\!"), text)
 }
 
+/// A pattern in which `*` stands for any text, slashes included.
+pub(crate) fn any_text(pattern: &str, text: &str) -> bool {
+    pattern == text
+        || pattern.contains('*') && wildcard(&pattern.replace('/', "\0"), &text.replace('/', "\0"))
+}
+
 fn escaped(text: &str, special: &str) -> String {
     text.chars().flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c])).collect()
 }

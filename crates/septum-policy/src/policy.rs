@@ -45,6 +45,7 @@ sections! {
         pub plan: Vec<Step>,
         pub audit: Audit,
         pub state: State,
+        pub agent: Agent,
     }
 
     pub struct Run {
@@ -153,8 +154,27 @@ sections! {
     pub struct State {
         /// Kept for each project.
         pub keep: Vec<PathBuf>,
-        /// Shared by all projects.
+        /// Text files shared by all projects: an agent's login.
         pub shared: Vec<PathBuf>,
+    }
+
+    pub struct Agent {
+        /// A profile's name or `none`, where the command's name should not choose.
+        pub profile: Option<String>,
+        /// Put before the command's own arguments.
+        pub args: Option<Vec<String>>,
+        /// Whether the agent may read the person's package registries. It may, unless told.
+        pub registries: Option<bool>,
+        /// Markdown files in the host's home, or directories of them, to copy into the box's.
+        pub instructions: Vec<PathBuf>,
+        /// JSON or TOML files to make in the box's home.
+        pub settings: BTreeMap<PathBuf, Settings>,
+    }
+
+    pub struct Settings {
+        /// The keys to take from the host's file of that name; `a/b` is `b` in table `a`.
+        pub carry: Vec<String>,
+        pub set: serde_json::Map<String, serde_json::Value>,
     }
 }
 

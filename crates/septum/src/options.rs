@@ -15,6 +15,9 @@ pub struct RunOptions {
     /// A policy file, laid over the project's
     #[arg(long, value_name = "FILE")]
     pub policy: Option<PathBuf>,
+    /// An agent's profile, or `none`, where the command's name should not choose
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
     /// A name by which other commands find the run
     #[arg(long)]
     name: Option<String>,
@@ -135,6 +138,7 @@ impl RunOptions {
             name, record, mode, only, max_files, max_lines, access, limits, identity, ..
         } = self.clone();
         let mut layer = Policy::default();
+        layer.agent.profile.clone_from(&self.profile);
 
         let run = &mut layer.run;
         (run.name, run.record, run.mode) = (name, record, mode.chosen());

@@ -14,6 +14,8 @@ use serde_json::json;
 
 use super::{Authority, Error};
 
+pub(super) const BY_POLICY: &str = "policy";
+
 /// A lease that a person asks for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LeaseTerms {
@@ -64,9 +66,26 @@ impl Authority {
         self.revoke_where(|lease| lease.id == id, "person")
     }
 
-    /// For a takeover. Open questions are denied, and a person can grant leases again.
+    /// For a takeover. Open questions are denied.
     pub fn revoke_all(&self, why: &str) -> Result<Vec<LeaseInfo>, Error> {
+        let mut state = self.state();
+        let of_policy = |lease: &&Lease| !lease.revoked && state.of_policy.contains(&lease.id);
+        let standing: Vec<_> = state.leases.iter().filter(of_policy).cloned().collect();
+        state.suspended.extend(standing);
+        drop(state);
         self.revoke_where(|_| true, why)
+    }
+
+    /// For a person who resumes after a takeover: grants again those of the policy's leases that
+    /// it ended. One that the person had revoked before stays revoked.
+    pub fn restore_policy_leases(&self) -> Result<Vec<LeaseInfo>, Error> {
+        let leases = self.state().suspended.clone();
+        if leases.is_empty() {
+            return Ok(Vec::new());
+        }
+        let restored = self.add_leases(leases, BY_POLICY)?;
+        self.state().suspended.clear();
+        Ok(restored)
     }
 
     /// If the run is this tenant's, ends its leases for good.
@@ -102,6 +121,9 @@ impl Authority {
         let granted: Vec<_> = leases.iter().map(|lease| self.describe(lease)).collect();
         let appended = self.0.log.append(&self.lease_event(&granted, "granted", by));
         if appended.is_ok() {
+            if by == BY_POLICY {
+                state.of_policy = granted.iter().map(|lease| lease.id.clone()).collect();
+            }
             state.leases.append(&mut leases);
         }
         drop(state);

@@ -71,6 +71,9 @@ struct Inner {
 struct State {
     leases: Vec<Lease>,
     leases_made: u64,
+    /// The ids of the policy's leases, and those of them that a takeover ended.
+    of_policy: Vec<String>,
+    suspended: Vec<Lease>,
     subjects_made: u64,
     tenant_revoked: bool,
     questions: Vec<approvals::Question>,
@@ -97,7 +100,7 @@ impl Authority {
             answered,
             audit_broke,
         }));
-        authority.add_leases(leases, "policy")?;
+        authority.add_leases(leases, leases::BY_POLICY)?;
         Ok(authority)
     }
 

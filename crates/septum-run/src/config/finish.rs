@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use septum_policy::{EnvName, NetRule, PathPattern, Policy, SecretSource, text::escape};
 
-use super::read::{real, secret_scripts};
+use super::disk::{real, secret_scripts};
 
 /// `files` are the policy files that were read.
 pub(super) fn finish(

@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 use septum_policy::Policy;
 use sha2::{Digest, Sha256};
 
-use super::{Error, read};
+use super::{
+    Error,
+    disk::{self, replace},
+};
 use crate::store::Store;
 
 pub const PROJECT_FILE: &str = "septum.toml";
@@ -30,9 +33,9 @@ impl ProjectFile {
         if fs::symlink_metadata(&path).is_err_and(|e| e.kind() == std::io::ErrorKind::NotFound) {
             return Ok(None);
         }
-        let text = read::text(&path, Some(project))?;
-        let mut layer = read::parse(&text, &path, home)?;
-        read::load_rego(&mut layer, Some(project))?;
+        let text = disk::text(&path, Some(project))?;
+        let mut layer = disk::parse(&text, &path, home)?;
+        disk::load_rego(&mut layer, Some(project))?;
 
         // The words are not all that the person agrees to. A later commit could change a script
         // that is run on the host, loosen a rule, or turn a granted directory into a link.
@@ -41,8 +44,8 @@ impl ProjectFile {
         add(text.as_bytes());
         let rego = layer.rules.programs.iter().flat_map(|program| program.files.values());
         rego.for_each(|source| add(source.as_bytes()));
-        for script in read::secret_scripts(&layer).filter(|script| script.starts_with(project)) {
-            let real = read::real(&script);
+        for script in disk::secret_scripts(&layer).filter(|script| script.starts_with(project)) {
+            let real = disk::real(&script);
             add(real.as_os_str().as_bytes());
             // Beyond the project it is the person's own file, such as an interpreter.
             if real.starts_with(project)
@@ -56,7 +59,7 @@ impl ProjectFile {
         }
         let rego = std::mem::take(&mut layer.rules.rego);
         for path in layer.paths_mut().filter(|path| path.starts_with(project)) {
-            *path = read::real(path);
+            *path = disk::real(path);
             add(path.as_os_str().as_bytes());
         }
         layer.rules.rego = rego;
@@ -82,11 +85,7 @@ impl ProjectFile {
 
     /// Accepts this content, in place of any that was accepted before.
     pub fn trust(&self, store: &Store) -> Result<(), Error> {
-        let path = record(&self.project, store)?;
-        let fresh = path.with_extension(std::process::id().to_string());
-        fs::write(&fresh, format!("{FORMAT} {}\n", self.digest))
-            .and_then(|()| fs::rename(&fresh, &path))
-            .map_err(Error::io("write", &path))
+        replace(&record(&self.project, store)?, format!("{FORMAT} {}\n", self.digest).as_bytes())
     }
 
     /// Takes trust back. Returns whether there was any.

@@ -124,6 +124,22 @@ fn a_commands_grants_end_with_it() {
 }
 
 #[test]
+fn resuming_restores_only_what_the_takeover_took_of_the_policy() {
+    let run = Run::new("network.allow = ['kept.test', 'revoked.test']");
+    let lease = run.authority.leases().into_iter().find(|lease| lease.resource == "revoked.test");
+    run.authority.revoke(&lease.unwrap().id).unwrap();
+    run.grant("granted.test", None, None);
+    for _ in 0..2 {
+        run.authority.revoke_all("takeover").unwrap();
+        assert!(!run.allows(&connect("kept.test")));
+        run.authority.restore_policy_leases().unwrap();
+        let open =
+            ["kept.test", "revoked.test", "granted.test"].map(|host| run.allows(&connect(host)));
+        assert_eq!(open, [true, false, false]);
+    }
+}
+
+#[test]
 fn a_revoked_tenant_gets_nothing_more() {
     let run = Run::new("");
     assert!(run.authority.revoke_tenant("other").unwrap().is_empty() && run.allows(&exec(&["ls"])));

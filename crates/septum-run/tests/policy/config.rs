@@ -35,7 +35,17 @@ impl Host {
 
     fn load_with(&self, flags: &str, file: Option<&Path>) -> Result<Loaded, Error> {
         let (flags, project, home) = (Policy::from_toml(flags).unwrap(), &self.project, &self.home);
-        config::load(Sources { flags, file, project, home, command: &[] }, &self.store)
+        config::load(
+            Sources {
+                flags,
+                file,
+                project,
+                home,
+                command: &[],
+                septum: Path::new("unused without an agent"),
+            },
+            &self.store,
+        )
     }
 
     fn load(&self) -> Loaded {

@@ -1,7 +1,7 @@
-//! Reading policy and Rego files.
+//! Policy and Rego files, and the small files that the store keeps about them.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
@@ -110,4 +110,16 @@ pub(super) fn secret_scripts(layer: &Policy) -> impl Iterator<Item = PathBuf> {
         _ => None,
     });
     argvs.flatten().filter(|arg| arg.starts_with('/')).map(PathBuf::from)
+}
+
+/// Writes a private file of the store's in one step.
+pub(super) fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let directory = path.parent().unwrap_or(path);
+    let write = || {
+        std::fs::create_dir_all(directory)?;
+        let mut fresh = tempfile::NamedTempFile::new_in(directory)?;
+        fresh.write_all(bytes)?;
+        fresh.persist(path).map(drop).map_err(std::io::Error::from)
+    };
+    write().map_err(Error::io("write", path))
 }

@@ -1,0 +1,167 @@
+//! The layer that a known agent gets: its own file, and either its model APIs or its login.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+
+use septum_policy::{EnvName, Invalid, NetRule, Policy, Secret, SecretSource, text};
+use serde::Deserialize;
+
+use super::{Error, agent_home};
+use crate::store::Store;
+
+macro_rules! files {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../profiles/", $name, ".toml")))),*] };
+}
+
+const AGENTS: &[(&str, &str)] = files!("aider", "claude", "codex", "gemini", "opencode");
+const PARTS: &[(&str, &str)] = files!(
+    "apis/anthropic",
+    "apis/gemini",
+    "apis/openai",
+    "apis/openrouter",
+    "logins/claude",
+    "logins/codex",
+    "logins/gemini"
+);
+
+/// The `[profile]` table, which says how the files fit together. The rest of each is a policy.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Links {
+    /// Each is opened only if the person has a key for it: an API without a bound key would
+    /// serve any key that the workload brought.
+    apis: Vec<String>,
+    /// Used where there is no key at all.
+    login: Option<String>,
+    /// Second names under which the agent looks for a key.
+    aliases: BTreeMap<EnvName, EnvName>,
+    /// The port on which a login waits for the browser.
+    callback: Option<u16>,
+    /// An API's usual host and path, and the variables that name another.
+    base: String,
+    base_from: Vec<EnvName>,
+}
+
+/// The profile that `chosen`, or else the command's name, stands for.
+pub(super) fn name(
+    chosen: Option<&str>,
+    command: &[String],
+) -> Result<Option<&'static str>, Error> {
+    let names = || AGENTS.iter().map(|(name, _)| *name);
+    let Some(chosen) = chosen else {
+        let program = command.first().and_then(|program| Path::new(program).file_name());
+        return Ok(names().find(|name| program == Some(name.as_ref())));
+    };
+    let known = names().find(|name| *name == chosen);
+    if known.is_none() && chosen != "none" {
+        let nearest = text::nearest(chosen, names().chain(["none"])).unwrap_or_default();
+        return Err(Invalid::new("profile", chosen, format!("the nearest is `{nearest}`")).into());
+    }
+    Ok(known)
+}
+
+/// `later` is the merger of the trusted layers that will follow, which may hold a key or a URL.
+pub(super) fn layer(name: &str, later: &Policy, store: &Store) -> Result<Policy, Error> {
+    let (links, mut profile) = file(name);
+    let mut keyed = false;
+    for api in &links.apis {
+        let (api_links, mut api) = file(&format!("apis/{api}"));
+        let base = move_base(&api_links, &mut api, later)?;
+        if bind_keys(&mut api, &links.aliases, later) {
+            keyed = true;
+            let usual = format!("https://{}", api_links.base);
+            for (arg, base) in profile.agent.args.iter_mut().flatten().zip(base.iter().cycle()) {
+                *arg = arg.replace(&usual, base);
+            }
+            profile.merge(api);
+        }
+    }
+    if let (false, Some(login)) = (keyed, links.login) {
+        let (links, mut login) = file(&format!("logins/{login}"));
+        for api in &links.apis {
+            let (api_links, mut api) = file(&format!("apis/{api}"));
+            move_base(&api_links, &mut api, later)?;
+            api.secrets.clear();
+            profile.merge(api);
+        }
+        // Only while it is needed and free, so that several runs can go at once.
+        let logged_in =
+            login.state.shared.iter().any(|path| agent_home::login(store, path).exists());
+        let free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
+        login.network.publish.extend(links.callback.filter(|port| !logged_in && free(port)));
+        profile.merge(login);
+    }
+    Ok(profile)
+}
+
+fn file(name: &str) -> (Links, Policy) {
+    let parse = || {
+        let (_, source) = AGENTS.iter().chain(PARTS).find(|(known, _)| *known == name)?;
+        let mut table: toml::Table = source.parse().ok()?;
+        let links = table.remove("profile").map_or(Ok(Links::default()), toml::Value::try_into);
+        Some((links.ok()?, table.try_into().ok()?))
+    };
+    parse().expect("the profiles are built in, and a test loads each")
+}
+
+/// Keeps the API's secrets that have a value. Returns whether the person has any key for it.
+fn bind_keys(api: &mut Policy, aliases: &BTreeMap<EnvName, EnvName>, later: &Policy) -> bool {
+    let mut own = false;
+    for (name, Secret { hosts, .. }) in std::mem::take(&mut api.secrets) {
+        let names: Vec<_> = [&name].into_iter().chain(aliases.get(&name)).collect();
+        own |= names.iter().any(|name| later.env.set.contains_key(*name));
+        let source = |name: &&EnvName| match later.secrets.get(*name) {
+            Some(secret) => Some(secret.clone()),
+            None => variable(name)
+                .map(|_| Secret { from: SecretSource::Env((*name).clone()), hosts: hosts.clone() }),
+        };
+        if let Some(secret) = names.iter().find_map(source) {
+            api.secrets.extend(names.into_iter().map(|name| (name.clone(), secret.clone())));
+        }
+    }
+    own || !api.secrets.is_empty()
+}
+
+/// Points the API's rules and keys at the person's gateway, if they have one, and returns its URL.
+fn move_base(links: &Links, api: &mut Policy, later: &Policy) -> Result<Option<String>, Error> {
+    let given = |name| later.env.set.get(name).cloned().or_else(|| variable(name));
+    let Some((name, url)) = links.base_from.iter().find_map(|name| Some((name, given(name)?)))
+    else {
+        return Ok(None);
+    };
+    // The value is not repeated: it could hold a password.
+    let invalid = || Invalid::new("base URL", name, "set it to https://HOST[:PORT][/PATH]");
+    let base = url.strip_prefix("https://").or(url.strip_prefix("http://")).ok_or_else(invalid)?;
+    let base = base.trim_end_matches('/');
+    if base.contains(['*', '"', '\\']) || base.contains(char::is_whitespace) {
+        return Err(invalid().into());
+    }
+    let host: NetRule = base.split('/').next().unwrap_or(base).parse().map_err(|_| invalid())?;
+    let targets = api.network.body.values_mut().flat_map(|rule| &mut rule.to);
+    for rule in api.network.allow.iter_mut().chain(targets) {
+        *rule = rule.to_string().replacen(&links.base, base, 1).parse().map_err(|_| invalid())?;
+    }
+    api.secrets.values_mut().for_each(|secret| secret.hosts = vec![host.clone()]);
+    api.env.set.extend(links.base_from.iter().map(|name| (name.clone(), url.clone())));
+    Ok(Some(url))
+}
+
+fn variable(name: &EnvName) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_file_loads_and_its_links_lead_somewhere() {
+        for (name, _) in super::AGENTS.iter().chain(super::PARTS) {
+            let (links, policy) = super::file(name);
+            assert_ne!(policy, Default::default());
+            let apis = links.apis.iter().map(|api| format!("apis/{api}"));
+            apis.chain(links.login.map(|login| format!("logins/{login}")))
+                .for_each(|part| drop(super::file(&part)));
+        }
+    }
+}
