@@ -49,11 +49,10 @@ pub fn resolve(text: &str, products: &[Card]) -> anyhow::Result<Vec<Card>> {
     };
     let path = Path::new(text);
     let like_a_file = text.starts_with(['.', '/'])
+        || (text.contains('/') && path.exists())
         || [".yaml", ".yml", ".json"].iter().any(|end| text.ends_with(end));
     match find(products, text) {
-        Ok(card) if !like_a_file && !(text.contains('/') && path.exists()) => {
-            Ok(vec![card.clone()])
-        }
+        Ok(card) if !like_a_file => Ok(vec![card.clone()]),
         _ if like_a_file || path.is_file() => load(path),
         Err(error @ NameError::Ambiguous { .. }) => Err(error.into()),
         _ if text.contains('/') || !text.contains(char::is_alphabetic) => {
