@@ -1,0 +1,172 @@
+//! The index: versions 2 to 4, whole or split.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use super::id::{Algorithm, ObjectId};
+use super::{big_endian, invalid, offset_number, take};
+use crate::error::{Context, Result};
+use crate::files::Files;
+
+const MAX_PATH: u64 = 1 << 16;
+
+/// What is staged. Two indexes that differ only in cached file times are equal.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Index {
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Entry {
+    path: Vec<u8>,
+    stage: u8,
+    mode: u32,
+    pub id: ObjectId,
+    /// Marked assume-unchanged, skip-worktree or intent-to-add: git does not stand for the file's content.
+    pub overlooked: bool,
+}
+
+impl Index {
+    pub(crate) fn get(&self, path: &[u8]) -> Option<&Entry> {
+        self.entries
+            .get(self.entries.partition_point(|entry| *entry.path < *path))
+            .filter(|entry| entry.path == path)
+    }
+
+    pub(super) fn read(
+        files: &dyn Files,
+        dir: &Path,
+        algorithm: Algorithm,
+        wanted: &dyn Fn(&[u8]) -> bool,
+    ) -> Result<Self> {
+        let parse = |name: &str, wanted| {
+            let path = dir.join(name);
+            let Some(file) = files.open(&path)? else { return Ok(Part::default()) };
+            Part::parse(&mut BufReader::with_capacity(1 << 15, file), algorithm, wanted)
+                .at("read", &path)
+        };
+        // In a split index, nameless entries replace those of the shared file.
+        let own = |path: &[u8]| path.is_empty() || wanted(path);
+        let Part { mut entries, split } = parse("index", &own as &dyn Fn(&[u8]) -> bool)?;
+        if let Some(split) = split {
+            let shared = parse(&format!("sharedindex.{}", split.shared), &|_| true)?.entries;
+            entries = split.merge(shared, entries).at("read", &dir.join("index"))?;
+        }
+        entries.sort_by(|a, b| (&a.path, a.stage).cmp(&(&b.path, b.stage)));
+        Ok(Self { entries })
+    }
+}
+
+/// One index file.
+#[derive(Default)]
+struct Part {
+    entries: Vec<Entry>,
+    split: Option<Split>,
+}
+
+impl Part {
+    fn parse(
+        input: &mut impl BufRead,
+        algorithm: Algorithm,
+        wanted: &dyn Fn(&[u8]) -> bool,
+    ) -> io::Result<Self> {
+        let header: [u8; 12] = take(input)?;
+        let version = big_endian(&header[4..8]);
+        if &header[..4] != b"DIRC" || !(2..=4).contains(&version) {
+            return Err(invalid());
+        }
+        let (mut part, mut path) = (Self::default(), Vec::new());
+        let id_end = 40 + algorithm.length();
+        let fixed = &mut [0; 74][..id_end + 2];
+        for _ in 0..big_endian(&header[8..]) {
+            input.read_exact(fixed)?;
+            let flags = big_endian(&fixed[id_end..]);
+            let extended =
+                if flags & 0x4000 == 0 { None } else { Some(big_endian(&take::<2>(input)?)) };
+            let shared = match version {
+                4 => path.len().checked_sub(offset_number(input)? as usize).ok_or_else(invalid)?,
+                _ => 0,
+            };
+            path.truncate(shared);
+            input.take(MAX_PATH - shared as u64).read_until(0, &mut path)?;
+            path.pop_if(|byte| *byte == 0).ok_or_else(invalid)?;
+            if version < 4 {
+                let length = fixed.len() + extended.map_or(0, |_| 2) + path.len() + 1;
+                input.read_exact(&mut [0; 8][..length.next_multiple_of(8) - length])?;
+            }
+            if wanted(&path) {
+                part.entries.push(Entry {
+                    path: path.clone(),
+                    stage: (flags >> 12 & 3) as u8,
+                    mode: big_endian(&fixed[24..28]) as u32,
+                    id: ObjectId::new(&fixed[40..id_end]),
+                    overlooked: flags & 0x8000 != 0 || extended.is_some_and(|flags| flags != 0),
+                });
+            }
+        }
+        // Extensions follow, then a checksum, which reads as one more extension that is cut short.
+        while let Ok(header) = take::<8>(input) {
+            let mut content = input.take(big_endian(&header[4..]));
+            if &header[..4] == b"link" {
+                let mut bytes = Vec::new();
+                content.read_to_end(&mut bytes)?;
+                let (shared, bitmaps) =
+                    bytes.split_at_checked(algorithm.length()).ok_or_else(invalid)?;
+                part.split =
+                    Some(Split { shared: ObjectId::new(shared), bitmaps: bitmaps.to_vec() });
+                break;
+            }
+            if io::copy(&mut content, &mut io::sink())? == 0 {
+                break;
+            }
+        }
+        Ok(part)
+    }
+}
+
+struct Split {
+    shared: ObjectId,
+    /// Which entries of the shared file are deleted, then which are replaced.
+    bitmaps: Vec<u8>,
+}
+
+impl Split {
+    fn merge(&self, shared: Vec<Entry>, own: Vec<Entry>) -> io::Result<Vec<Entry>> {
+        let input = &mut &*self.bitmaps;
+        let (deleted, replaced) = (bitmap(input, shared.len())?, bitmap(input, shared.len())?);
+        let mut own = own.into_iter();
+        let mut merged = Vec::new();
+        for (position, mut entry) in shared.into_iter().enumerate() {
+            if replaced[position] {
+                entry = Entry { path: entry.path, ..own.next().ok_or_else(invalid)? };
+            }
+            if !deleted[position] {
+                merged.push(entry);
+            }
+        }
+        merged.extend(own);
+        Ok(merged)
+    }
+}
+
+/// The first `length` bits of an EWAH bitmap: each marker word gives a run, then a count of literal words.
+fn bitmap(input: &mut &[u8], length: usize) -> io::Result<Vec<bool>> {
+    let mut bits = Vec::new();
+    if !input.is_empty() {
+        let mut literals = 0;
+        for _ in 0..big_endian(&take::<8>(input)?[4..]) {
+            let word = big_endian(&take::<8>(input)?);
+            if literals > 0 {
+                bits.extend((0..64).map(|bit| word >> bit & 1 == 1));
+                literals -= 1;
+            } else {
+                let run = (word >> 1 & 0xffff_ffff) as usize * 64;
+                bits.resize((bits.len() + run).min(length), word & 1 == 1);
+                literals = word >> 33;
+            }
+        }
+        take::<4>(input)?;
+    }
+    bits.resize(length, false);
+    Ok(bits)
+}

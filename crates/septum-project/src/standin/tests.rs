@@ -1,0 +1,204 @@
+use super::*;
+
+const PATH: &str = "app/.env";
+
+fn mask(format: Format, text: &str) -> Option<String> {
+    format
+        .mask(Path::new(PATH), text.as_bytes(), b"")
+        .map(|shown| String::from_utf8(shown).unwrap())
+}
+
+fn restore(format: Format, real: &str, edited: &str) -> String {
+    String::from_utf8(format.restore(Path::new(PATH), real.as_bytes(), edited.as_bytes())).unwrap()
+}
+
+/// Checks the shown text, with `*` for each stand-in, and that it restores to the real one and is stable.
+#[track_caller]
+fn check(format: Format, real: &str, expected: &str) {
+    let shown = mask(format, real).unwrap_or_else(|| real.to_owned());
+    let stars =
+        splice(shown.as_bytes(), shown.match_indices(MARK).map(|(at, _)| (at..at + LENGTH, "*")));
+    assert_eq!(stars.as_bstr(), expected);
+    assert_eq!(restore(format, real, &shown), real);
+    assert_eq!(mask(format, &shown), None, "a file of stand-ins bears no secret");
+}
+
+#[test]
+fn dotenv_keys_stay_and_values_go() {
+    for (real, expected) in [
+        (
+            "A=s3cret\nexport B = \"two words\" # why\nC='x#y'\nD=a#b\n",
+            "A=*\nexport B = \"*\" # why\nC='*'\nD=*\n",
+        ),
+        ("\u{feff}A=s3cret\r\nPORT=80\r\nB=\"x\"\r\n", "\u{feff}A=*\r\nPORT=80\r\nB=\"*\"\r\n"),
+        ("A=\"one\ntwo \\\" three\"\nB=x", "A=\"*\"\nB=*"),
+        ("A=\"open\nB=\"closed\"\n", "A=*\nB=\"*\"\n"),
+        ("A=\"ab\"cd\nB=one\\\ntwo\n", "A=*\nB=*\n"),
+        ("A=-----BEGIN KEY-----\nQUJD=\n-----END KEY-----\nB=1\n", "A=*\nB=1\n"),
+        ("TOKEN: s3cret\nc2VjcmV0Cg==\n", "*\n*\n"),
+        (
+            "# OLD=s3cret\n# The staging key, was sk-123\n# password: hunter\n",
+            "# OLD=*\n# The staging key, was *\n# password: *\n",
+        ),
+        (
+            "A= # none yet\nPIN=1234\nDB_PASSWORD=123456\nCARD=4111111111111111\n",
+            "A= # none yet\nPIN=*\nDB_PASSWORD=*\nCARD=*\n",
+        ),
+        (
+            "A=http://u:p@localhost:1\nB=http://localhost:1/hook/abc\nNODE_ENV=sk-1\n",
+            "A=*\nB=*\nNODE_ENV=*\n",
+        ),
+        ("A\0=\0x\0", "*"),
+    ] {
+        check(Format::DotEnv, real, expected);
+    }
+}
+
+#[test]
+fn harmless_values_stay() {
+    let text = "PORT=3000\nDEBUG=true\nNODE_ENV=production\nMAX_TOKENS=4096\nRATE=0.5\nEMPTY=\nURL=http://localhost:3000\nKEY=${OTHER}\n";
+    assert_eq!(mask(Format::DotEnv, text), None);
+}
+
+#[test]
+fn settings_lose_only_credentials() {
+    for (real, expected) in [
+        (
+            "[remote \"o\"]\n\turl = https://u:p@ss@h.test/r\n",
+            "[remote \"o\"]\n\turl = https://*@h.test/r\n",
+        ),
+        (
+            "url = https://tok@h.test/r\nurl = https://u:a/b@h.test/r\n",
+            "url = https://*@h.test/r\nurl = https://*@h.test/r\n",
+        ),
+        (
+            "[url \"https://tok@h.test/\"]\n\tinsteadOf = h:\n",
+            "[url \"https://*@h.test/\"]\n\tinsteadOf = h:\n",
+        ),
+        ("[http]\n\textraHeader = AUTHORIZATION: basic abc\r\n", "[http]\n\textraHeader = *\r\n"),
+        ("helper = \"!f() { echo password=abc; }; f\"\n", "helper = \"!f() { echo password=*\"\n"),
+        ("url = https://h.test/r?private_token=abc\n", "url = https://h.test/r?private_token=*\n"),
+        ("url = ssh://u:pw@h.test/r\n", "url = ssh://*@h.test/r\n"),
+        (
+            "//h.test/:_authToken=abc\n_auth = \"abc\"\nfund=false\n",
+            "//h.test/:_authToken=*\n_auth = \"*\"\nfund=false\n",
+        ),
+        ("\"//h.test/:_authToken\" \"abc\"\n", "\"//h.test/:_authToken\" \"*\"\n"),
+        ("npmAuthToken: >-\n  abc\nnodeLinker: pnp\n", "npmAuthToken: *\nnodeLinker: pnp\n"),
+        (
+            "{\"private_key\":\"a\\nb\",\"id\":\"c\",\"client_secret\": \"d\"}",
+            "{\"private_key\":\"*\",\"id\":\"c\",\"client_secret\": \"*\"}",
+        ),
+    ] {
+        check(Format::Settings, real, expected);
+    }
+}
+
+#[test]
+fn ordinary_settings_bear_no_secret() {
+    let text = "[remote \"o\"]\n\turl = ssh://git@h.test/r\n\turl = git@h.test:r\n\tfetch = +refs/heads/token:refs/x\n\
+                [branch \"fix-token\"]\n\tmerge = refs/heads/fix-token\n[user]\n\tsigningkey = ABC\n\
+                registry=https://h.test:8080/@scope/\n//h.test/:_authToken=${NPM_TOKEN}\nalways-auth=true\n";
+    assert_eq!(mask(Format::Settings, text), None);
+}
+
+#[test]
+fn stripping_leaves_usable_settings() {
+    let text = b"index-url = https://u:p@h.test/simple\ntoken = \"\"\"\nabc\"\"\"\n  <password>x</password>\nfund=false";
+    assert_eq!(settings::strip(text).as_bstr(), "index-url = https://h.test/simple\nfund=false");
+}
+
+#[test]
+fn key_files_keep_their_public_parts() {
+    let block = |label: &str, body: &str| {
+        format!("-----BEGIN {label}-----\n{body}\n-----END {label}-----\n")
+    };
+    let public = block("CERTIFICATE", "Y2VydA==") + &block("PUBLIC KEY", "cHVi");
+    check(
+        Format::Key,
+        &(block("EC PRIVATE KEY", "a\nb") + &public),
+        &(block("EC PRIVATE KEY", "*") + &public),
+    );
+    check(Format::Key, &public, &public);
+    check(Format::Key, "0123456789abcdef\n", "*\n");
+    check(Format::Opaque, "machine h.test password x\n", "*\n");
+}
+
+#[test]
+fn a_stand_in_says_nothing_of_the_value() {
+    assert_eq!(mask(Format::DotEnv, "A=one\n"), mask(Format::DotEnv, "A=a much longer one\n"));
+}
+
+#[test]
+fn values_follow_their_stand_ins_through_an_edit() {
+    let real = "A=first\nB=second\nC=third\nD=fourth\n";
+    let shown = mask(Format::DotEnv, real).unwrap();
+    let line: Vec<_> = shown.lines().collect();
+    let edited =
+        format!("{}\nRENAMED{}\nC=replaced\n# {}\nNEW=1\n", line[1], &line[0][1..], line[3]);
+    assert_eq!(
+        restore(Format::DotEnv, real, &edited),
+        "B=second\nRENAMED=first\nC=replaced\n# D=fourth\nNEW=1\n"
+    );
+}
+
+#[test]
+fn a_foreign_or_mangled_stand_in_never_replaces_a_value() {
+    let other = Format::DotEnv.mask(Path::new("other/.env"), b"A=theirs\nB=theirs\n", b"").unwrap();
+    let other = String::from_utf8(other).unwrap();
+    assert_eq!(
+        restore(Format::DotEnv, "A=ours\n", &other),
+        format!("A=ours\n{}\n", other.lines().nth(1).unwrap())
+    );
+    let shouted = mask(Format::DotEnv, "A=ours\n").unwrap().to_uppercase();
+    assert_eq!(restore(Format::DotEnv, "A=ours\n", &shouted), "A=ours\n");
+}
+
+#[test]
+fn a_value_is_not_put_where_the_next_run_would_read_it() {
+    let real = "_authToken=s3cret\n";
+    let shown = mask(Format::Settings, real).unwrap();
+    let edited = shown.replace("_authToken", "note");
+    assert_eq!(restore(Format::Settings, real, &edited), edited);
+}
+
+#[test]
+fn any_text_survives_the_round_trip() {
+    let pieces = [
+        "A",
+        "token",
+        "=",
+        " ",
+        "\n",
+        "\r\n",
+        "#",
+        "\"",
+        "'",
+        "\\",
+        ":",
+        "x9",
+        "https://",
+        "@",
+        "[",
+        "é",
+        "-----BEGIN ",
+        "KEY-----",
+        "-----END ",
+        "export ",
+        "<",
+        ">",
+    ];
+    let mut state = 1_u64;
+    for _ in 0..5000 {
+        let mut next = || {
+            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            pieces[(state >> 33) as usize % pieces.len()]
+        };
+        let real: String = (0..14).map(|_| next()).collect();
+        settings::strip(real.as_bytes());
+        for format in [Format::DotEnv, Format::Settings, Format::Key] {
+            let shown = mask(format, &real).unwrap_or_else(|| real.clone());
+            assert_eq!(restore(format, &real, &shown), real, "{format:?} {shown:?}");
+        }
+    }
+}

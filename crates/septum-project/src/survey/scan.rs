@@ -1,0 +1,282 @@
+//! The walk over a tree's names.
+
+use std::collections::BTreeMap;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rustix::fs::{
+    AtFlags, FileType, Mode, OFlags, RawDir, ResolveFlags, Statx, StatxAttributes, StatxFlags,
+};
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+
+use super::cache::{Cache, Stamp};
+use super::{Survey, SurveyOptions};
+use crate::error::{Context, Result};
+use crate::files::{as_path, name_of, open};
+use crate::protect::{is_dependency, is_setting};
+use crate::standin::Format;
+
+/// Deeper directories, and those with longer paths, are hidden unsearched.
+const MAX_DEPTH: usize = 400;
+const MAX_PATH: usize = 3800;
+/// Listing fewer entries again is cheaper than writing the index.
+const WORTH_SAVING: usize = 32;
+
+#[derive(Default)]
+pub(super) struct Found {
+    /// Files that may bear secrets, to judge by their names.
+    pub candidates: BTreeMap<PathBuf, Format>,
+    pub hidden_links: Vec<PathBuf>,
+    /// Some directory could not be searched.
+    pub incomplete: bool,
+}
+
+/// A directory as last listed.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Dir {
+    name: Vec<u8>,
+    zone: Zone,
+    /// `None`: list it again.
+    stamp: Option<Stamp>,
+    notes: Vec<(Vec<u8>, Note)>,
+    /// Sorted by name.
+    children: Vec<Dir>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+enum Zone {
+    #[default]
+    Work,
+    /// In a `.git` directory.
+    Git,
+    /// Its refs and logs, where a branch may have any name.
+    Refs,
+    /// Its object stores, which are not searched below their top.
+    Objects,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Note {
+    Hidden,
+    HiddenLink,
+    Candidate(Format),
+    Foreign,
+    Mount,
+    Setting,
+    /// These two describe the directory itself.
+    WorkTree,
+    GitDir,
+}
+
+/// Fills in all of `survey` that names decide.
+pub(super) fn scan(survey: &mut Survey, options: &SurveyOptions) -> Result<Found> {
+    let root = survey.root.clone();
+    let fd = open(&root, OFlags::DIRECTORY)?.ok_or(Errno::NOTDIR).at("open", &root)?;
+    let cache = Cache::new(&root, options);
+    let mut top = cache.load();
+    top.zone = if root.iter().any(|name| name == ".git") && root.join("HEAD").is_file() {
+        Zone::Git
+    } else {
+        Zone::Work
+    };
+    let started = SystemTime::now();
+    let mut scan = Scan {
+        root: fd,
+        survey,
+        options,
+        started,
+        path: Vec::new(),
+        found: Found::default(),
+        learned: 0,
+    };
+    scan.visit(&mut top, 0)?;
+    if scan.learned >= WORTH_SAVING {
+        cache.save(&top);
+    }
+    Ok(scan.found)
+}
+
+struct Scan<'a> {
+    root: OwnedFd,
+    survey: &'a mut Survey,
+    options: &'a SurveyOptions<'a>,
+    started: SystemTime,
+    /// The directory being visited, relative to the root.
+    path: Vec<u8>,
+    found: Found,
+    /// How many entries a saved index would spare the next scan.
+    learned: usize,
+}
+
+impl Scan<'_> {
+    fn visit(&mut self, dir: &mut Dir, depth: usize) -> Result<()> {
+        let too_deep =
+            depth > MAX_DEPTH || self.survey.root.as_os_str().len() + self.path.len() > MAX_PATH;
+        let refreshed = if too_deep { Err(Errno::NAMETOOLONG) } else { self.refresh(dir) };
+        let here = as_path(&self.path);
+        match refreshed {
+            Ok(stat) if depth > 0 => self
+                .own_notes(&stat)
+                .for_each(|note| record(self.survey, &mut self.found, here, b"", note)),
+            Ok(_) => {}
+            // It went away meanwhile.
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(()),
+            // The workload could open it up again, or guess a name in it.
+            Err(Errno::ACCESS | Errno::PERM | Errno::NAMETOOLONG) if depth > 0 => {
+                self.found.incomplete = true;
+                self.survey.hidden.push(here.to_owned());
+                return Ok(());
+            }
+            Err(error) => return Err(error).at("search", &self.survey.root.join(here)),
+        }
+        for (name, note) in &dir.notes {
+            record(self.survey, &mut self.found, here, name, *note);
+        }
+        let length = self.path.len();
+        for child in &mut dir.children {
+            if length > 0 {
+                self.path.push(b'/');
+            }
+            self.path.extend_from_slice(&child.name);
+            self.visit(child, depth + 1)?;
+            self.path.truncate(length);
+        }
+        Ok(())
+    }
+
+    fn refresh(&mut self, dir: &mut Dir) -> rustix::io::Result<Statx> {
+        if dir.stamp.is_some() {
+            let stat = inspect(&self.root, &self.path)?;
+            if dir.stamp == Some(Stamp::of(&stat)) {
+                return Ok(stat);
+            }
+        }
+        dir.stamp = None;
+        let path = if self.path.is_empty() { b"." } else { &*self.path };
+        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let fd =
+            rustix::fs::openat2(&self.root, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+        // Stamp first: a change during the listing then shows next time.
+        let stat = inspect(&fd, b"")?;
+        let entries = list(&fd)?;
+        self.take_notes(dir, &entries);
+        let stamp = Stamp::of(&stat);
+        if stamp.is_settled(self.started, rustix::fs::fstatfs(&fd)?.f_type as u32) {
+            dir.stamp = Some(stamp);
+            self.learned += entries.len() + 3;
+        }
+        Ok(stat)
+    }
+
+    fn take_notes(&self, dir: &mut Dir, entries: &[(Vec<u8>, Statx)]) {
+        let here = as_path(&self.path);
+        let has =
+            |name: &[u8]| entries.binary_search_by(|entry| entry.0.as_slice().cmp(name)).is_ok();
+        let is_git_dir =
+            dir.name == b".git" || has(b"HEAD") && (has(b"objects") || has(b"commondir"));
+        let own = [has(b".git").then_some(Note::WorkTree), is_git_dir.then_some(Note::GitDir)];
+        dir.notes = own.into_iter().flatten().map(|note| (Vec::new(), note)).collect();
+        let mut earlier = std::mem::take(&mut dir.children);
+        let lower_parent = name_of(here).to_ascii_lowercase();
+        for (name, stat) in entries {
+            let mut note = |note| dir.notes.push((name.clone(), note));
+            let kind = FileType::from_raw_mode(stat.stx_mode.into());
+            if !self.options.hide.is_empty() && self.options.hide.contains(here.join(as_path(name)))
+            {
+                note(if kind == FileType::Symlink { Note::HiddenLink } else { Note::Hidden });
+                continue;
+            }
+            let lower = name.to_ascii_lowercase();
+            if dir.zone == Zone::Work
+                && is_setting(here, &lower_parent, &lower, kind == FileType::Symlink)
+            {
+                note(Note::Setting);
+            }
+            if kind == FileType::Directory && dir.zone != Zone::Objects {
+                let zone = match (dir.zone, &**name) {
+                    (Zone::Work, b".git") => Zone::Git,
+                    (Zone::Git, b"refs" | b"logs") if is_git_dir => Zone::Refs,
+                    (Zone::Git, b"objects" | b"lfs" | b"rr-cache") if is_git_dir => Zone::Objects,
+                    (zone, _) => zone,
+                };
+                let known = earlier
+                    .binary_search_by(|child| child.name.cmp(name))
+                    .ok()
+                    .map(|at| &mut earlier[at]);
+                let fresh = Dir { name: name.clone(), zone, ..Dir::default() };
+                dir.children.push(match known.filter(|known| known.zone == zone) {
+                    Some(known) => std::mem::replace(known, fresh),
+                    None => fresh,
+                });
+                continue;
+            }
+            self.own_notes(stat).for_each(&mut note);
+            let format = match (dir.zone, &*lower) {
+                (Zone::Refs | Zone::Objects, _) => None,
+                (zone, b"config" | b"config.worktree") if zone == Zone::Git || is_git_dir => {
+                    Some(Format::Settings)
+                }
+                (_, b"config" | b"config.toml") if lower_parent == b".cargo" => {
+                    Some(Format::Settings)
+                }
+                // The keys that packages ship are public, and some packages need theirs.
+                _ => Format::of(&lower)
+                    .filter(|format| *format == Format::DotEnv || !is_dependency(here)),
+            };
+            format.map(Note::Candidate).into_iter().for_each(note);
+        }
+    }
+
+    fn own_notes(&self, stat: &Statx) -> impl Iterator<Item = Note> + use<> {
+        let foreign = (stat.stx_uid, stat.stx_gid) != self.options.owner;
+        let mount = stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
+        [foreign.then_some(Note::Foreign), mount.then_some(Note::Mount)].into_iter().flatten()
+    }
+}
+
+fn record(survey: &mut Survey, found: &mut Found, dir: &Path, name: &[u8], note: Note) {
+    let path = if name.is_empty() { dir.to_owned() } else { dir.join(as_path(name)) };
+    match note {
+        Note::Hidden => survey.hidden.push(path),
+        Note::HiddenLink => {
+            found.hidden_links.push(path.clone());
+            survey.hidden.push(path);
+        }
+        Note::Candidate(format) => drop(found.candidates.insert(path, format)),
+        Note::Foreign => survey.foreign.push(path),
+        Note::Mount => survey.mounts.push(path),
+        Note::Setting => survey.settings.push(path),
+        Note::WorkTree => survey.work_trees.push(path),
+        Note::GitDir => survey.git_dirs.push(path),
+    }
+}
+
+/// A directory's entries, sorted by name.
+fn list(dir: &OwnedFd) -> rustix::io::Result<Vec<(Vec<u8>, Statx)>> {
+    let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+    let mut listing = RawDir::new(dir, &mut buffer);
+    let mut names = Vec::new();
+    while let Some(entry) = listing.next() {
+        names.push(entry?.file_name().to_bytes().to_vec());
+    }
+    names.retain(|name| !matches!(&**name, b"." | b".."));
+    names.sort_unstable();
+    let mut entries = Vec::with_capacity(names.len());
+    for name in names {
+        match inspect(dir, &name) {
+            Err(Errno::NOENT) => {}
+            stat => entries.push((name, stat?)),
+        }
+    }
+    Ok(entries)
+}
+
+fn inspect(dir: &OwnedFd, rel: &[u8]) -> rustix::io::Result<Statx> {
+    let flags = AtFlags::EMPTY_PATH | AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
+    let wanted =
+        StatxFlags::TYPE | StatxFlags::UID | StatxFlags::GID | StatxFlags::INO | StatxFlags::CTIME;
+    rustix::fs::statx(dir, rel, flags, wanted)
+}
