@@ -27,6 +27,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use septum_audit::Ledger;
+use septum_project::Project;
 use sha2::{Digest, Sha256};
 
 use error::During;
@@ -216,7 +217,13 @@ impl Store {
 
 /// The root of the project that the current directory is in, for [`Store::resolve`].
 pub fn current_project() -> Result<PathBuf> {
-    env::current_dir().during("find", Path::new("."))
+    // A run may have deleted the very directory that a person wants to undo it from.
+    let cwd =
+        env::current_dir().or_else(|error| env::var_os("PWD").map(PathBuf::from).ok_or(error));
+    let cwd = cwd.during("find", Path::new("."))?;
+    // Where there is no project, no run is its latest, but any can still be named.
+    let found = Project::discover(&cwd, &env::home_dir().unwrap_or_default());
+    Ok(found.map_or(cwd, |project| project.root))
 }
 
 fn project_key(root: &Path) -> String {

@@ -14,6 +14,10 @@ use crate::report;
 
 /// A workload can be denied without end, and each time for something else.
 const MOST: usize = 10_000;
+const CAUTION: &str = "\
+# The workload chose what to ask for: keep only the lines that you mean to allow.
+# Add the entries to any lists that your policy already has.
+";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -77,9 +81,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         (false, false) => explain(&tallies)?,
         (true, false) => {
             let text = toml::to_string_pretty(&additions(&tallies))?;
-            let note =
-                "The workload chose what to ask for: keep only the lines that you mean to allow.";
-            write!(std::io::stdout(), "# {note}\n{}", escape_block(&text))?;
+            write!(std::io::stdout(), "{CAUTION}{}", escape_block(&text))?;
         }
     }
     let beyond_policy =
@@ -90,7 +92,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         ));
     }
     if findings.left_out > 0 {
-        report::remark(format_args!("{} more denials are in `septum log`", findings.left_out));
+        report::remark(format_args!(
+            "a flood of {} more denials is not counted here",
+            findings.left_out
+        ));
     }
     Ok(super::status_after(damaged, run.id()))
 }
@@ -108,6 +113,7 @@ impl Findings {
                 }
                 if decision != Decision::Allow && record.event != "approval" {
                     self.count(Refusal::of(record), record.seq);
+                    self.left_out += record.detail()["denials_left_out"].as_u64().unwrap_or(0);
                 }
             }
             (None, _) if stopped_the_run => self.count(Refusal::of(record), record.seq),
