@@ -1,0 +1,130 @@
+//! One network namespace being served, by one thread that starts on first use.
+
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Mutex, OnceLock, mpsc as blocking};
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketType};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::mpsc;
+
+use crate::doors::Doors;
+use crate::intercept::{self, Call};
+use crate::subject::Subject;
+use crate::{Answer, Error, RESOLVER, dns, lock};
+
+/// Makes sockets that belong to the box's network namespace.
+pub trait BoxSockets:
+    Fn(AddressFamily, SocketType) -> io::Result<OwnedFd> + Send + Sync + 'static
+{
+}
+
+impl<F: Fn(AddressFamily, SocketType) -> io::Result<OwnedFd> + Send + Sync + 'static> BoxSockets
+    for F
+{
+}
+
+/// Dropping this closes every connection.
+pub struct Attached {
+    subject: Arc<Subject>,
+    resolver: UdpSocket,
+    /// `Some(None)`: the thread could not be started.
+    worker: OnceLock<Option<Worker>>,
+}
+
+struct Worker {
+    calls: mpsc::UnboundedSender<Call>,
+    ended: Mutex<blocking::Receiver<()>>,
+}
+
+impl Attached {
+    /// Whether a `connect` to this address belongs to [`Self::on_connect`]. If not, it stays in
+    /// the box and can simply continue.
+    pub fn wants(&self, to: SocketAddr) -> bool {
+        intercept::destination(&self.subject, to).is_some()
+    }
+
+    /// Carries out a `connect` of the workload, which waits until `answer` is called. `socket` is
+    /// a duplicate of its descriptor. This never blocks.
+    pub fn on_connect(
+        &self,
+        to: SocketAddr,
+        socket: OwnedFd,
+        answer: impl FnOnce(Answer) + Send + 'static,
+    ) {
+        let call = Call { to, socket, answer: Box::new(answer) };
+        let unsent = match self.worker() {
+            Some(worker) => worker.calls.send(call).err().map(|unsent| unsent.0),
+            None => Some(call),
+        };
+        if let Some(call) = unsent {
+            (call.answer)(Answer::Done(Err(Errno::NETDOWN)));
+        }
+    }
+
+    /// Until the thread runs: a descriptor that turns readable when [`Self::wake`] is due.
+    pub fn sleeping(&self) -> Option<BorrowedFd<'_>> {
+        self.worker.get().is_none().then(|| self.resolver.as_fd())
+    }
+
+    /// Starts the thread.
+    pub fn wake(&self) {
+        self.worker();
+    }
+
+    pub(crate) fn new(subject: Subject, doors: Doors) -> Result<Self, Error> {
+        let resolver = subject.socket(AddressFamily::INET, SocketType::DGRAM)?;
+        rustix::net::bind(&resolver, &SocketAddr::from((RESOLVER, 53))).map_err(io::Error::from)?;
+        let (subject, resolver) = (Arc::new(subject), UdpSocket::from(resolver));
+        let worker = match doors.is_empty() {
+            true => OnceLock::new(),
+            false => Some(Worker::start(&subject, &resolver, doors)?).into(),
+        };
+        Ok(Self { subject, resolver, worker })
+    }
+
+    fn worker(&self) -> Option<&Worker> {
+        let start = || Worker::start(&self.subject, &self.resolver, Doors::default()).ok();
+        self.worker.get_or_init(start).as_ref()
+    }
+}
+
+impl Drop for Attached {
+    fn drop(&mut self) {
+        if let Some(Some(Worker { calls, ended })) = self.worker.take() {
+            drop(calls);
+            // Not a join: a hostile socket can hold the thread in `connect` or `close`.
+            let _ = lock(&ended).recv_timeout(Duration::from_secs(1));
+        }
+    }
+}
+
+impl Worker {
+    fn start(subject: &Arc<Subject>, resolver: &UdpSocket, doors: Doors) -> io::Result<Self> {
+        // Each connection takes two descriptors, and the usual soft limit is 1024.
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .max_blocking_threads(64)
+            .build()?;
+        let (calls, incoming) = mpsc::unbounded_channel();
+        let (running, ended) = blocking::channel();
+        let (subject, resolver) = (subject.clone(), resolver.try_clone()?);
+        {
+            let _entered = runtime.enter();
+            runtime.spawn(dns::serve(subject.clone(), resolver.try_into()?));
+            doors.serve(&subject)?;
+        }
+        std::thread::Builder::new().name("egress".into()).spawn(move || {
+            runtime.block_on(intercept::serve(subject, incoming));
+            runtime.shutdown_background();
+            drop(running);
+        })?;
+        Ok(Self { calls, ended: Mutex::new(ended) })
+    }
+}

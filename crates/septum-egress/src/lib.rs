@@ -1,0 +1,40 @@
+//! The only way out of a box: DNS answers, a transparent proxy, TLS and secret injection.
+//!
+//! A box has no route. Its resolver gets made-up addresses for the names that policy knows, and
+//! each `connect` to such an address is steered to a listener of the supervisor, which asks an
+//! [`Authorize`](septum_policy::Authorize) before it dials. One [`Egress`] serves a run;
+//! [`Egress::attach`] puts it to work on one network namespace.
+
+mod address;
+mod attached;
+mod connection;
+mod dial;
+mod dns;
+mod doors;
+mod egress;
+mod error;
+#[cfg(test)]
+mod fuzz;
+mod http;
+mod intercept;
+mod opening;
+mod relay;
+mod secrets;
+mod subject;
+pub mod tape;
+mod tls;
+mod watch;
+
+pub use attached::{Attached, BoxSockets};
+pub use dial::{Dialler, SystemDialler};
+pub use dns::RESOLVER;
+pub use egress::{Egress, Furnishings, Settings};
+pub use error::Error;
+pub use intercept::Answer;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Nothing here leaves shared state half-changed, so a poisoned lock is still good.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,54 @@
+//! Java ignores the PEM variables, and announces `JAVA_TOOL_OPTIONS` on every start. So its own
+//! `cacerts` file is covered with one made for the run.
+
+use std::path::PathBuf;
+
+use sha1::{Digest, Sha1};
+
+use super::trust;
+use crate::egress::HostEnv;
+
+/// The stores of the distribution, of `JAVA_HOME` and of the `java` on `PATH`.
+pub fn stores(host_env: &HostEnv) -> Vec<PathBuf> {
+    let path = host_env("PATH").unwrap_or_default();
+    let java = std::env::split_paths(&path).map(|bin| bin.join("java")).find(|java| java.exists());
+    let on_path = java.and_then(|java| Some(java.canonicalize().ok()?.parent()?.parent()?.into()));
+    let homes = [on_path, host_env("JAVA_HOME").map(PathBuf::from)].into_iter().flatten();
+    let mut stores: Vec<_> = homes
+        .flat_map(|home| ["lib", "jre/lib"].map(|lib| home.join(lib).join("security/cacerts")))
+        .chain(["/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"].map(PathBuf::from))
+        .filter(|store| store.is_file())
+        .filter_map(|store| store.canonicalize().ok())
+        .collect();
+    stores.sort();
+    stores.dedup();
+    stores
+}
+
+/// The certificates of a PEM bundle in the JKS format, under Java's default password.
+pub fn key_store(bundle: &[u8]) -> Vec<u8> {
+    const HEADER: &[u8] = b"\xfe\xed\xfe\xed\0\0\0\x02";
+    const TRUSTED_CERTIFICATE: u32 = 2;
+
+    let mut store = Vec::with_capacity(bundle.len());
+    store.extend(HEADER);
+    store.extend([0; 4]);
+    let mut count = 0_u32;
+    for der in trust::certificates(bundle) {
+        count += 1;
+        let (alias, made) = (count.to_string(), 0_u64);
+        store.extend(TRUSTED_CERTIFICATE.to_be_bytes());
+        store.extend((alias.len() as u16).to_be_bytes());
+        store.extend(alias.as_bytes());
+        store.extend(made.to_be_bytes());
+        store.extend(b"\0\x05X.509");
+        store.extend((der.len() as u32).to_be_bytes());
+        store.extend(der);
+    }
+    store[HEADER.len()..][..4].copy_from_slice(&count.to_be_bytes());
+    let password: Vec<_> = "changeit".encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let seal =
+        Sha1::new_with_prefix(password).chain_update("Mighty Aphrodite").chain_update(&store);
+    store.extend(seal.finalize());
+    store
+}
