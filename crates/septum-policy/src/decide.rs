@@ -55,7 +55,10 @@ pub fn decide(standing: Standing, request: &Request, objections: &Objections) ->
     let covering = leases.iter().enumerate().filter(|(_, lease)| {
         lease.covers(request, &execs, policy) && !shadowed(policy, lease, request)
     });
-    let serving = covering.clone().filter(|(_, lease)| lease.serves(subject, now));
+    let serving = covering.clone().filter(|(_, lease)| match request.is_result() {
+        true => lease.is_held_by(subject) && lease.stands(now),
+        false => lease.serves(subject, now),
+    });
     let rank = |l: &Lease| (l.is_exact(), l.uses.is_none(), l.expires.is_none(), l.expires);
     let (mut answered, mut best) = (false, None::<(usize, &Lease)>);
     for (at, lease) in serving {

@@ -131,6 +131,7 @@ impl Lease {
         let operation = &request.operation;
         let operation_fits = || {
             self.operations.is_empty()
+                || request.is_result()
                 || self.operations.iter().any(|o| o.eq_ignore_ascii_case(operation))
         };
         match &self.grant {

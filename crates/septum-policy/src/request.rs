@@ -130,6 +130,11 @@ impl Request {
         self.capability == Capability::NetworkConnect && self.operation == "resolve"
     }
 
+    /// Whether this shows the rules the result of a tool call that was allowed and has run.
+    pub fn is_result(&self) -> bool {
+        self.capability == Capability::ToolCall && self.operation == "result"
+    }
+
     /// SHA-256 over every field, in hexadecimal. An approval is bound to it.
     pub fn digest(&self) -> String {
         digest_of(self)

@@ -1,21 +1,16 @@
 //! Questions to a person.
-//!
-//! An approval is no token that could be shown again: it wakes the one request that raised the
-//! question, which is then decided once more against the leases as they stand.
 
 use std::sync::{MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use septum_audit::{Event, Kind};
-use septum_policy::{
-    Allowed, Capability, Decision, Denied, Lease, Objections, Request, Subject, decide, text,
-};
+use septum_audit::{Decision, Event, Kind, command_line};
+use septum_policy::{Allowed, Capability, Denied, Request, Subject, text};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::asker::unrecorded;
-use super::{Authority, Begun, Error, State};
+use super::{Authority, Error, State};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 
@@ -49,13 +44,12 @@ pub enum Answer {
     No,
 }
 
-/// The request's end of a question. Dropping it withdraws the question.
-pub struct Waiting {
-    authority: Authority,
-    id: String,
-    subject: Subject,
-    request: Box<Request>,
-    objections: Objections,
+/// The asking end of a question. Dropping it withdraws the question.
+pub(super) struct Raised {
+    pub authority: Authority,
+    pub id: String,
+    pub subject: Subject,
+    pub request: Box<Request>,
     rule: String,
     deadline: Instant,
 }
@@ -71,7 +65,10 @@ impl Pending {
     /// its resource.
     pub fn summary(&self) -> String {
         let line = match &self.args {
-            Some(args) => format!("{} {args}", self.resource),
+            Some(args) => match Vec::<String>::deserialize(args) {
+                Ok(argv) => format!("{} ({})", command_line(&argv), self.resource),
+                Err(_) => format!("{} {args}", self.resource),
+            },
             None => format!("{} {}", self.operation, self.resource),
         };
         text::escape(&line).into_owned()
@@ -112,18 +109,16 @@ impl Authority {
         self.reported(appended)
     }
 
-    pub(super) fn ask(
+    pub(super) fn raise(
         &self,
         mut state: MutexGuard<State>,
         subject: Subject,
         request: &Request,
-        objections: Objections,
         rule: String,
-    ) -> Begun {
+    ) -> Result<Raised, Denied> {
         if state.questions.len() >= MAX_PENDING {
-            let answer = Err(Denied::because(format!("{rule}, and too many questions are open")));
-            let event = self.record_of(subject, request, &answer);
-            return Begun::Answered(self.conclude(state, event, answer));
+            let denied = Denied::because(format!("{rule}, and too many questions are open"));
+            return Err(self.deny(state, subject, request, denied));
         }
         state.questions_made += 1;
         let identity = self.0.log.identity();
@@ -133,8 +128,7 @@ impl Authority {
         (event.approval_id, event.outcome) = (Some(id.clone()), Some("pending".into()));
         if let Err(error) = self.0.log.append(&event) {
             drop(state);
-            let denied = unrecorded(&self.report(error));
-            return Begun::Answered(Err(denied));
+            return Err(unrecorded(&self.report(error)));
         }
 
         let wait = self.0.policy.run.ask_timeout.map_or(DEFAULT_WAIT, |span| span.0);
@@ -160,58 +154,46 @@ impl Authority {
         drop(state);
         (self.0.hooks.questions_changed)();
         let (authority, request) = (self.clone(), Box::new(request.clone()));
-        Begun::Asked(Waiting { authority, id, subject, request, objections, rule, deadline })
+        Ok(Raised { authority, id, subject, request, rule, deadline })
     }
 }
 
-impl Waiting {
-    /// Blocks until a person answers, the question expires or its lease is revoked.
-    pub fn wait(self) -> Result<Allowed, Denied> {
-        let Self { authority, id, subject, request, objections, rule, .. } = &self;
-        let decide =
-            |state: &State| decide(authority.standing(state, *subject), request, objections);
-        let answer_in = |state: &State| {
-            state
-                .questions
-                .iter()
-                .find(|q| q.shown.id == *id)
-                .map_or(Some(Answer::No), |q| q.answer)
-        };
-        let undecided = |state: &mut State| {
-            answer_in(state).is_none() && matches!(decide(state), Decision::Ask { .. })
-        };
+impl Raised {
+    /// Blocks until there is an answer, the time is up, or the question is no longer `needed`.
+    pub fn wait(&self, needed: impl Fn(&State) -> bool) -> (MutexGuard<'_, State>, Option<Answer>) {
+        let answer = |state: &State| state.questions.iter().find(|q| q.shown.id == self.id)?.answer;
+        let open = |state: &mut State| answer(state).is_none() && needed(state);
         let left = self.deadline.saturating_duration_since(Instant::now());
-        let waited = authority.0.answered.wait_timeout_while(authority.state(), left, undecided);
+        let waited =
+            self.authority.0.answered.wait_timeout_while(self.authority.state(), left, open);
         let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let answer = answer(&state);
+        state.questions.retain(|question| question.shown.id != self.id);
+        (state, answer)
+    }
 
-        let answer = answer_in(&state);
-        state.questions.retain(|question| question.shown.id != *id);
-        let refused =
-            |why| Err(Denied { ask: true, ..Denied::because(format!("{rule}, and {why}")) });
-        let result = match (decide(&state), answer) {
-            (Decision::Deny(denied), _) => Err(denied),
-            (_, Some(Answer::No)) => refused("the answer was no"),
-            (Decision::Ask { .. }, None) => refused("nobody answered in time"),
-            (Decision::Allow { lease } | Decision::Ask { lease, .. }, _) => {
-                Ok(state.spend(lease, request))
-            }
-        };
-        let mut event = authority.record_of(*subject, request, &result);
-        event.approval_id = Some(id.clone());
+    /// The denial for "no", and for no answer.
+    pub fn refusal(&self, answer: Option<Answer>) -> Denied {
+        let why = if answer.is_some() { "the answer was no" } else { "nobody answered in time" };
+        Denied { ask: true, ..Denied::because(format!("{}, and {why}", self.rule)) }
+    }
+
+    /// Records how the request ended, under the question's id.
+    pub fn conclude(
+        &self,
+        state: MutexGuard<State>,
+        result: Result<Allowed, Denied>,
+    ) -> Result<Allowed, Denied> {
+        let mut event = self.authority.record_of(self.subject, &self.request, &result);
+        event.approval_id = Some(self.id.clone());
         if result.is_err() {
-            event.decision = Some(septum_audit::Decision::Deny);
-            event.outcome = Some("denied".into());
+            (event.decision, event.outcome) = (Some(Decision::Deny), Some("denied".into()));
         }
-        let allowed = authority.conclude(state, event, result)?;
-        if answer == Some(Answer::ForTheRun) {
-            let lease = Lease { subject: subject.id, ..Lease::answering(request) };
-            authority.add_leases(vec![lease], "approval").map_err(|error| unrecorded(&error))?;
-        }
-        Ok(allowed)
+        self.authority.conclude(state, event, result)
     }
 }
 
-impl Drop for Waiting {
+impl Drop for Raised {
     fn drop(&mut self) {
         self.authority.state().questions.retain(|question| question.shown.id != self.id);
         (self.authority.0.hooks.questions_changed)();

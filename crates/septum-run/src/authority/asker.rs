@@ -1,5 +1,6 @@
 //! [`Authorize`] for one subject.
 
+use std::sync::MutexGuard;
 use std::time::SystemTime;
 
 use septum_audit::Event;
@@ -33,7 +34,10 @@ impl Asker {
             Decision::Allow { lease } => Ok(state.spend(lease, request)),
             Decision::Deny(denied) => Err(denied),
             Decision::Ask { rule, .. } => {
-                return authority.ask(state, self.subject, request, objections, rule);
+                return match authority.raise(state, self.subject, request, rule) {
+                    Ok(raised) => Begun::Asked(Waiting { raised, objections }),
+                    Err(denied) => Begun::Answered(Err(denied)),
+                };
             }
         };
         let event = authority.record_of(self.subject, request, &answer);
@@ -89,9 +93,7 @@ impl Authorize for Asker {
     }
 
     fn refuse(&self, request: &Request, denied: Denied) -> Denied {
-        let answer = Err(denied.clone());
-        let event = self.authority.record_of(self.subject, request, &answer);
-        self.authority.conclude(self.authority.state(), event, answer).err().unwrap_or(denied)
+        self.authority.deny(self.authority.state(), self.subject, request, denied)
     }
 }
 
@@ -108,10 +110,23 @@ impl Authority {
         Standing { policy: &self.0.policy, leases: &state.leases, subject, now: SystemTime::now() }
     }
 
+    pub(super) fn deny(
+        &self,
+        state: MutexGuard<State>,
+        subject: Subject,
+        request: &Request,
+        denied: Denied,
+    ) -> Denied {
+        let answer = Err(denied.clone());
+        self.conclude(state, self.record_of(subject, request, &answer), answer)
+            .err()
+            .unwrap_or(denied)
+    }
+
     /// Writes the record of `answer`, and only then gives it.
     pub(super) fn conclude(
         &self,
-        mut state: std::sync::MutexGuard<State>,
+        mut state: MutexGuard<State>,
         mut event: Event,
         answer: Result<Allowed, Denied>,
     ) -> Result<Allowed, Denied> {
@@ -125,10 +140,10 @@ impl Authority {
 }
 
 impl State {
-    /// Counts one use of the lease at `place`. Looking up a name is no use of it.
+    /// Counts one use of the lease at `place`. A name's lookup and a tool's result are none.
     pub(super) fn spend(&mut self, place: usize, request: &Request) -> Allowed {
         let lease = &mut self.leases[place];
-        if !request.is_resolve() {
+        if !request.is_resolve() && !request.is_result() {
             lease.uses = lease.uses.map(|uses| uses.saturating_sub(1));
         }
         Allowed::recorded(&lease.id).with_exact(lease.is_exact())

@@ -47,6 +47,11 @@ pub struct LeaseInfo {
 impl Authority {
     /// Adds a lease for the run.
     pub fn grant(&self, terms: LeaseTerms) -> Result<LeaseInfo, Error> {
+        Ok(self.add_leases(vec![self.lease_on(&terms)?], "person")?.remove(0))
+    }
+
+    /// The lease that `terms` describe, starting now.
+    pub(super) fn lease_on(&self, terms: &LeaseTerms) -> Result<Lease, Error> {
         let lease = Lease::parse(terms.capability, &terms.resource)?;
         if let Some(remedy) = self.needs_a_new_run(&lease) {
             return Err(Error::FixedAtStart {
@@ -55,8 +60,7 @@ impl Authority {
             });
         }
         let expires = terms.duration.map(|span| SystemTime::now() + span.0);
-        let lease = Lease { operations: terms.operations, expires, uses: terms.uses, ..lease };
-        Ok(self.add_leases(vec![lease], "person")?.remove(0))
+        Ok(Lease { operations: terms.operations.clone(), expires, uses: terms.uses, ..lease })
     }
 
     pub fn revoke(&self, id: &str) -> Result<Vec<LeaseInfo>, Error> {

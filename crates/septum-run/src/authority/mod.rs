@@ -9,6 +9,7 @@ mod leases;
 mod records;
 mod rego;
 mod scrub;
+mod waiting;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,11 +18,12 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use septum_audit::{Event, Log};
 use septum_policy::{Lease, NetRule, Policy, Subject};
 
-pub use approvals::{Answer, Pending, Waiting};
+pub use approvals::{Answer, Pending};
 pub use asker::{Asker, Begun};
 pub use call::{AuthorityCall, AuthorityReply};
 pub use leases::{LeaseInfo, LeaseTerms};
 pub use scrub::Scrubber;
+pub use waiting::{Petition, Waiting};
 
 /// Shared by every thread of the supervisor. Cheap to clone.
 #[derive(Clone)]
@@ -45,6 +47,8 @@ pub enum Error {
     Rego(#[from] septum_rego::Error),
     #[error(transparent)]
     Invalid(#[from] septum_policy::Invalid),
+    #[error("nobody was asked: {0}")]
+    NotAsked(septum_policy::Denied),
     #[error("this run has no lease `{0}`; `septum lease list` shows its leases")]
     NoLease(String),
     #[error("`{0}` is not pending: it was answered, or it expired")]

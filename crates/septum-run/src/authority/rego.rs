@@ -45,6 +45,14 @@ impl Authority {
                 );
             }
         }
+        // What the person was asked before the call is not asked again about its result.
+        if request.is_result() && !objections.ask.is_empty() {
+            let mut call = Request::new(request.capability, &request.resource, "call");
+            (call.details.tool, call.details.args) =
+                (request.details.tool.clone(), request.details.args.clone());
+            let settled = evaluate(&call)?.ask;
+            objections.ask.retain(|reason| !settled.contains(reason));
+        }
         Ok(objections)
     }
 

@@ -3,6 +3,7 @@
 //! The host's own state directory is only read, and only for instructions and listed settings.
 
 use std::fs;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use septum_policy::{Policy, Settings};
@@ -60,16 +61,10 @@ pub fn keep_logins(policy: &Policy, store: &Store, written: &Path) -> Result<(),
                 disk::replace(&kept, text.as_bytes())?;
             }
             // A whiteout: the agent logged out.
-            Ok(found) if std::os::unix::fs::FileTypeExt::is_char_device(&found.file_type()) => {
-                if let Err(error) = fs::remove_file(&kept).map_err(Error::io("remove", &kept))
-                    && !error.is_absent()
-                {
-                    return Err(error);
-                }
-            }
+            Ok(found) if found.file_type().is_char_device() => disk::remove(&kept)?,
             _ => continue,
         }
-        fs::remove_file(&new).map_err(Error::io("remove", &new))?;
+        disk::remove(&new)?;
     }
     Ok(())
 }

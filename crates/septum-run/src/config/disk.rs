@@ -123,3 +123,10 @@ pub(super) fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     };
     write().map_err(Error::io("write", path))
 }
+
+pub(super) fn remove(path: &Path) -> Result<(), Error> {
+    match std::fs::remove_file(path).map_err(Error::io("remove", path)) {
+        Err(error) if error.is_absent() => Ok(()),
+        removed => removed,
+    }
+}

@@ -134,7 +134,11 @@ fn move_base(links: &Links, api: &mut Policy, later: &Policy) -> Result<Option<S
     // The value is not repeated: it could hold a password.
     let invalid = || Invalid::new("base URL", name, "set it to https://HOST[:PORT][/PATH]");
     let base = url.strip_prefix("https://").or(url.strip_prefix("http://")).ok_or_else(invalid)?;
-    let base = base.trim_end_matches('/');
+    let mut base = base.trim_end_matches('/');
+    if !links.base.contains('/') {
+        // Some agents want the API's version in the URL, and the rules have it already.
+        base = base.trim_end_matches("/v1");
+    }
     if base.contains(['*', '"', '\\']) || base.contains(char::is_whitespace) {
         return Err(invalid().into());
     }

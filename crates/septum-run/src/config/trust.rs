@@ -22,6 +22,8 @@ pub struct ProjectFile {
     pub text: String,
     /// Its paths are real, and its Rego is loaded.
     pub layer: Policy,
+    /// Granted paths that lead elsewhere than they seem to: as written, and as they really are.
+    pub links: Vec<(PathBuf, PathBuf)>,
     project: PathBuf,
     digest: String,
 }
@@ -57,14 +59,16 @@ impl ProjectFile {
                 add(&content.finalize());
             }
         }
+        let mut links = Vec::new();
         let rego = std::mem::take(&mut layer.rules.rego);
         for path in layer.paths_mut().filter(|path| path.starts_with(project)) {
-            *path = disk::real(path);
+            let written = std::mem::replace(path, disk::real(path));
+            links.extend((written != *path).then(|| (written, path.clone())));
             add(path.as_os_str().as_bytes());
         }
         layer.rules.rego = rego;
         let digest = hex::encode(digest.finalize());
-        Ok(Some(Self { text, layer, project: project.to_owned(), digest }))
+        Ok(Some(Self { text, layer, links, project: project.to_owned(), digest }))
     }
 
     pub fn is_trusted(&self, store: &Store) -> Result<bool, Error> {
@@ -88,13 +92,9 @@ impl ProjectFile {
         replace(&record(&self.project, store)?, format!("{FORMAT} {}\n", self.digest).as_bytes())
     }
 
-    /// Takes trust back. Returns whether there was any.
-    pub fn distrust(project: &Path, store: &Store) -> Result<bool, Error> {
-        let path = record(project, store)?;
-        match fs::remove_file(&path).map_err(Error::io("remove", &path)) {
-            Err(error) if error.is_absent() => Ok(false),
-            removed => removed.map(|()| true),
-        }
+    /// Takes trust back, if there is any.
+    pub fn distrust(project: &Path, store: &Store) -> Result<(), Error> {
+        disk::remove(&record(project, store)?)
     }
 }
 

@@ -181,6 +181,34 @@ fn an_answer_for_the_run_covers_exact_repeats() {
 }
 
 #[test]
+fn only_a_yes_grants_a_petition() {
+    let run = Run::new("");
+    let (capability, resource) = (Capability::NetworkConnect, "a.test".to_owned());
+    let terms =
+        LeaseTerms { capability, resource, operations: Vec::new(), duration: None, uses: None };
+    for (answer, granted) in [(Answer::No, false), (Answer::Once, true)] {
+        let petition = run.authority.petition(terms.clone(), "for docs").unwrap();
+        assert_eq!(run.authority.pending()[0].resource, "a.test");
+        assert!(!run.allows(&connect("a.test")));
+        run.authority.answer(petition.id(), answer).unwrap();
+        assert_eq!((petition.wait().is_ok(), run.allows(&connect("a.test"))), (granted, granted));
+    }
+}
+
+#[test]
+fn a_tools_result_is_no_second_use() {
+    let run = Run::new("");
+    let (capability, resource, operations) =
+        (Capability::ToolCall, "run_command".to_owned(), vec!["call".into()]);
+    run.authority
+        .grant(LeaseTerms { capability, resource, operations, duration: None, uses: Some(1) })
+        .unwrap();
+    let allowed = ["call", "result", "call"]
+        .map(|step| run.allows(&Request::new(capability, "run_command", step)));
+    assert_eq!(allowed, [true, true, false]);
+}
+
+#[test]
 fn no_answer_is_a_denial() {
     let run = Run::new("commands.ask = ['deploy']\nrun.ask_timeout = '10ms'");
     let denied = run.authority.run().authorize(&exec(&["deploy"])).unwrap_err();
