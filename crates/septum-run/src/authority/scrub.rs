@@ -48,6 +48,11 @@ impl Scrubber {
         }
     }
 
+    /// The values that are hidden, longest first.
+    pub fn known(&self) -> Vec<String> {
+        self.known.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     /// Hides known values, and what stands where credentials do.
     pub fn scrub(&self, text: &mut String) {
         if let Cow::Owned(hidden) = self.hide_known(text) {
