@@ -16,7 +16,7 @@ use crate::watch::Watch;
 use crate::{Attached, BoxSockets, Dialler, Error, lock};
 
 /// One run's way out. Making it starts no thread.
-pub struct Egress(Arc<Shared>);
+pub struct Egress(pub(crate) Arc<Shared>);
 
 /// What an [`Egress`] needs besides the policy.
 pub struct Settings<'a> {
@@ -61,7 +61,10 @@ impl Egress {
         let Settings { directory, expect_grants, tape, host_env, dialler } = settings;
         let mut furnishings = Furnishings::default();
         let network = &policy.network;
-        let online = expect_grants || !network.allow.is_empty() || !network.ask.is_empty();
+        let checks = policy.plan.iter().filter_map(|step| step.check.as_ref());
+        let online = expect_grants
+            || !(network.allow.is_empty() && network.ask.is_empty())
+            || policy.tools.values().chain(checks).any(|tool| !tool.network.is_empty());
         let authority = online.then(Authority::new).transpose()?;
         if let Some(authority) = &authority {
             tls::furnish(authority, &host_env, &mut furnishings);

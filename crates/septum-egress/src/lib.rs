@@ -22,6 +22,8 @@ mod relay;
 mod secrets;
 mod subject;
 pub mod tape;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod watch;
 

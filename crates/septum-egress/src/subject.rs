@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{collections::HashSet, fmt, io, slice};
+use std::{collections::HashSet, fmt, io};
 
 use rustix::net::{AddressFamily, SocketType};
 use septum_policy::{Allowed, Authorize, Denied, HostName, Request, Verdict};
@@ -68,10 +68,14 @@ impl Subject {
     }
 
     /// Decides and records. Only a question for a person leaves this thread.
-    pub async fn authorize(&self, request: Request, leases: &Leases) -> Result<Allowed, Denied> {
+    pub async fn authorize(
+        self: &Arc<Self>,
+        request: Request,
+        leases: &Leases,
+    ) -> Result<Allowed, Denied> {
         let allowed = if self.policy.preview(&request) == Verdict::Ask {
-            let policy = self.policy.clone();
-            let answer = tokio::task::spawn_blocking(move || policy.authorize(&request));
+            let subject = self.clone();
+            let answer = tokio::task::spawn_blocking(move || subject.decide(&request));
             answer.await.unwrap_or_else(|_| Err(Denied::because("nobody answered")))?
         } else {
             self.decide(&request)?
@@ -83,12 +87,9 @@ impl Subject {
         Ok(allowed)
     }
 
-    /// Decides and records without asking anyone.
+    /// Decides and records a request that is known to need no person.
     pub fn decide(&self, request: &Request) -> Result<Allowed, Denied> {
-        let answer = self.policy.authorize_all(slice::from_ref(request)).pop();
-        answer
-            .unwrap_or_else(|| Err(Denied::because("policy gave no answer")))
-            .inspect_err(|_| self.count_denial(request))
+        self.policy.authorize(request).inspect_err(|_| self.count_denial(request))
     }
 
     /// Records a denial that needs no policy.

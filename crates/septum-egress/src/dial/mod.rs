@@ -196,7 +196,6 @@ fn judge(
     allowed: &Allowed,
 ) -> Result<(Vec<IpAddr>, bool), Denied> {
     let host = &target.host;
-    let denied = |rule, remedy| Denied { remedy: Some(remedy), ..Denied::because(rule) };
     let nearest = match (allowed.exact(), host.ip()) {
         (false, _) => Zone::Public,
         (true, None) => Zone::Private,
@@ -205,15 +204,19 @@ fn judge(
     };
     let (passed, zones): (Vec<_>, Vec<_>) =
         found.iter().copied().filter(|(_, zone)| *zone <= nearest).unzip();
-    match found.first() {
-        Some((address, Zone::Local)) if passed.is_empty() && host.ip().is_none() => Err(denied(
-            format!("{host} leads to {address}, a local address, which only a pin opens"),
-            format!("[network] resolve = {{ \"{host}\" = \"{address}\" }}"),
-        )),
-        Some((address, _)) if passed.is_empty() => Err(denied(
+    let Some(&(address, zone)) = found.first().filter(|_| passed.is_empty()) else {
+        return Ok((passed, zones.iter().any(|zone| *zone != Zone::Public)));
+    };
+    let (rule, remedy) = match zone {
+        // No line is offered that would open a metadata service.
+        Zone::Local => (
+            format!("{address} is a local address, and no pin opens it for {host}"),
+            (address.is_loopback()).then(|| format!("network.resolve.\"{host}\" = \"{address}\"")),
+        ),
+        _ => (
             format!("{address} is not on the public internet, so no wildcard opens {host}"),
-            format!("[network] allow = [\"{target}\"]"),
-        )),
-        _ => Ok((passed, zones.iter().any(|zone| *zone != Zone::Public))),
-    }
+            Some(format!("network.allow = [\"{target}\"]")),
+        ),
+    };
+    Err(Denied { remedy, ..Denied::because(rule) })
 }
