@@ -83,6 +83,7 @@ struct State {
     questions: Vec<approvals::Question>,
     questions_made: u64,
     flood: flood::Flood,
+    denials: u64,
 }
 
 impl Authority {
@@ -136,6 +137,11 @@ impl Authority {
     pub fn event(&self, mut event: Event) -> Result<(), Error> {
         self.scrubber().scrub_event(&mut event);
         self.reported(self.0.log.append(&event))
+    }
+
+    /// How many requests were denied so far. What the gate holds does not count.
+    pub fn denials(&self) -> u64 {
+        self.state().denials
     }
 
     pub fn policy(&self) -> &Arc<Policy> {

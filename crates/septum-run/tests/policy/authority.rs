@@ -249,6 +249,7 @@ fn floods_are_bounded_and_hide_nothing_new() {
     let left_out: u64 =
         records.iter().filter_map(|r| r["detail"]["denials_left_out"].as_u64()).sum();
     assert!(records.len() < 50);
+    assert_eq!(run.authority.denials(), 3001);
     assert_eq!(records.len() as u64 + left_out, 3001);
     assert_eq!(records.last().unwrap()["resource"], "new.test:443");
 
