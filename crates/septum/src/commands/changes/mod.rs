@@ -1,6 +1,11 @@
 //! Commands about a run's changes.
 
+mod closing;
+
 use std::process::ExitCode;
+
+#[allow(unused_imports)]
+pub use closing::conclude;
 
 #[derive(clap::Subcommand)]
 pub enum Command {}

@@ -1,0 +1,221 @@
+//! Copying entries with their modes, times, owners, attributes, holes and hard links.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::time::Duration;
+
+use rustix::fs::{self, AtFlags, FileType, Mode, XattrFlags};
+use rustix::io::Errno;
+use rustix::process::{getegid, geteuid};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::{Kind, Node, RelPath, Root, Time};
+use crate::error::{Context, Result};
+
+/// The overlay's own bookkeeping, which means nothing outside its upper layer.
+const OVERLAY: &[u8] = b"user.overlay.";
+const MAX_ATTRIBUTE: usize = 1 << 16;
+
+/// Copies from one root to another. Call [`Copier::finish`] at the end.
+pub struct Copier<'a> {
+    from: &'a Root,
+    to: &'a Root,
+    /// The first copy of each file that has several names.
+    linked: HashMap<u64, (Node, RelPath)>,
+    dirs: Vec<(RelPath, Node)>,
+    keeps_owners: bool,
+}
+
+impl<'a> Copier<'a> {
+    pub fn new(from: &'a Root, to: &'a Root) -> Self {
+        Self { from, to, linked: HashMap::new(), dirs: Vec::new(), keeps_owners: true }
+    }
+
+    /// For copies into an upper layer, which belong to the caller as all that the box writes does.
+    pub fn up(from: &'a Root, to: &'a Root) -> Self {
+        Self { keeps_owners: false, ..Self::new(from, to) }
+    }
+
+    /// Copies an entry and all beneath it to the same path.
+    pub fn tree(&mut self, top: &RelPath) -> Result<()> {
+        self.to.mkdirs(&top.parent().unwrap_or_default())?;
+        self.from.node(top)?;
+        self.from.walk(top, |path, node| self.entry(path, path, node).map(|()| true))
+    }
+
+    /// Copies one entry; of a directory, only the directory itself.
+    pub fn entry(&mut self, source: &RelPath, path: &RelPath, node: Node) -> Result<()> {
+        let (from, to) = (self.from, self.to);
+        if let Some((_, first)) = self.linked.get(&node.inode).filter(|(other, _)| *other == node) {
+            let first_dir = to.at("link", first, |dir, _| rustix::io::dup(dir))?;
+            return to.at("link", path, |dir, name| {
+                fs::linkat(&first_dir, first.name(), dir, name, AtFlags::empty())
+            });
+        }
+        match node.kind() {
+            Kind::Dir => to.mkdirs(path)?,
+            Kind::File => {
+                let reader = from.file(source)?;
+                pour(&reader, &to.create_file(path)?).on("copy", from.full(source))?;
+            }
+            Kind::Link => {
+                let target = from.read(source, &node)?;
+                to.at("create", path, |dir, name| fs::symlinkat(&target[..], dir, name))?;
+            }
+            Kind::Special | Kind::Whiteout => {
+                let kind = FileType::from_raw_mode(node.mode);
+                to.at("create", path, |dir, name| {
+                    fs::mknodat(dir, name, kind, Mode::RUSR, node.size)
+                })?;
+            }
+        }
+        for (key, value) in from.attributes(source, &node)? {
+            // Not every filesystem, and not every caller, can set every attribute.
+            let _ = to.by_path(path, |at| fs::lsetxattr(at, &key[..], &value, XattrFlags::empty()));
+        }
+        if node.is_dir() {
+            self.dirs.push((path.clone(), node));
+            return Ok(());
+        }
+        if node.links > 1 {
+            self.linked.insert(node.inode, (node, path.clone()));
+        }
+        self.dress(path, &node)
+    }
+
+    /// Gives the directories their modes and times, now that they are full.
+    pub fn finish(self) -> Result<()> {
+        self.dirs.iter().rev().try_for_each(|(path, node)| self.dress(path, node))
+    }
+
+    fn dress(&self, path: &RelPath, node: &Node) -> Result<()> {
+        if self.keeps_owners {
+            self.to.set_owner(path, node.owner)?;
+        } else {
+            self.to.set_owner(path, (geteuid().as_raw(), getegid().as_raw()))?;
+        }
+        self.to.set_mtime(path, node.mtime)?;
+        if node.kind() == Kind::Link { Ok(()) } else { self.to.set_mode(path, node.mode) }
+    }
+}
+
+impl Root {
+    /// An entry's extended attributes in order, apart from the overlay's.
+    pub fn attributes(&self, path: &RelPath, node: &Node) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+        let mut keys = self.attribute_names(path)?;
+        keys.retain(|key| !key.starts_with(OVERLAY));
+        keys.sort();
+        keys.into_iter().map(|key| Ok((key.clone(), self.attribute(path, node, &key)?))).collect()
+    }
+
+    /// The value of an attribute that the entry has.
+    pub fn attribute(&self, path: &RelPath, node: &Node, key: &[u8]) -> Result<Vec<u8>> {
+        self.with_access(path, node, || {
+            self.by_path(path, |at| {
+                let mut value = Vec::with_capacity(MAX_ATTRIBUTE);
+                fs::lgetxattr(at, key, rustix::buffer::spare_capacity(&mut value))?;
+                Ok(value.as_slice().to_vec())
+            })
+        })
+    }
+
+    pub fn attribute_names(&self, path: &RelPath) -> Result<Vec<Vec<u8>>> {
+        let names = self.by_path(path, |at| {
+            let mut names = Vec::new();
+            match fs::llistxattr(at, &mut [0u8; 0][..]) {
+                Ok(0) | Err(Errno::OPNOTSUPP) => return Ok(names),
+                size => names.reserve(size? + 256),
+            }
+            fs::llistxattr(at, rustix::buffer::spare_capacity(&mut names))?;
+            Ok(names)
+        })?;
+        Ok(names.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(Vec::from).collect())
+    }
+
+    /// Removes the overlay's attributes from an entry, and says whether it had any.
+    pub fn unmark(&self, path: &RelPath, node: &Node) -> Result<bool> {
+        let mut keys = self.attribute_names(path)?;
+        keys.retain(|key| key.starts_with(OVERLAY));
+        for key in &keys {
+            let remove = || self.by_path(path, |at| fs::lremovexattr(at, &key[..]));
+            self.with_access(path, node, remove)?;
+        }
+        Ok(!keys.is_empty())
+    }
+
+    /// Whether two entries of one kind and size have the same content.
+    pub fn same_content(
+        &self,
+        path: &RelPath,
+        node: &Node,
+        (other, other_path): (&Self, &RelPath),
+    ) -> Result<bool> {
+        if node.kind() != Kind::File {
+            return Ok(self.read(path, node)? == other.read(other_path, node)?);
+        }
+        let (ours, theirs) = (self.file(path)?, other.file(other_path)?);
+        let chunk = |file: &File| {
+            let mut bytes = Vec::with_capacity(node.size.min(1 << 16) as usize);
+            file.take(1 << 16).read_to_end(&mut bytes).on("read", self.full(path)).map(|_| bytes)
+        };
+        loop {
+            match chunk(&ours)? {
+                bytes if bytes != chunk(&theirs)? => return Ok(false),
+                bytes if bytes.len() < 1 << 16 => return Ok(true),
+                _ => {}
+            }
+        }
+    }
+
+    /// Attributes obey the entry's own mode.
+    fn with_access<T>(
+        &self,
+        path: &RelPath,
+        node: &Node,
+        action: impl Fn() -> Result<T>,
+    ) -> Result<T> {
+        match action() {
+            Err(error) if error.is(Errno::ACCESS) && node.is_dir() => {
+                self.unlock(path);
+                action()
+            }
+            Err(error) if error.is(Errno::ACCESS) => {
+                self.set_mode(path, node.mode | 0o600)?;
+                let result = action();
+                self.set_mode(path, node.mode).and(result)
+            }
+            other => other,
+        }
+    }
+}
+
+/// Waits until a write would be stamped later than `time`. File times come from a clock that
+/// ticks every few milliseconds, so until then a change could go unnoticed.
+pub fn wait_past(time: Time) {
+    let coarse = || clock_gettime(ClockId::RealtimeCoarse);
+    let limit = time.min(super::now());
+    while (coarse().tv_sec, coarse().tv_nsec) <= limit {
+        std::thread::sleep(Duration::from_micros(500));
+    }
+}
+
+/// Copies the data and leaves the holes, so that a sparse file cannot fill the disk.
+fn pour(mut from: &File, mut to: &File) -> io::Result<()> {
+    let stat = fs::fstat(from)?;
+    let size = stat.st_size as u64;
+    if stat.st_blocks as u64 * 512 >= size {
+        return io::copy(&mut from.take(size), &mut to).map(drop);
+    }
+    let mut end = 0;
+    loop {
+        let start = match fs::seek(from, fs::SeekFrom::Data(end)) {
+            Err(Errno::NXIO) => return to.set_len(size),
+            other => other?,
+        };
+        end = fs::seek(from, fs::SeekFrom::Hole(start))?;
+        from.seek(SeekFrom::Start(start))?;
+        to.seek(SeekFrom::Start(start))?;
+        io::copy(&mut from.take(end - start), &mut to)?;
+    }
+}

@@ -1,0 +1,15 @@
+//! Working on trees that a hostile program wrote: no link is followed, and any name, depth or
+//! mode will do.
+
+mod copy;
+mod node;
+mod path;
+mod remove;
+mod root;
+pub mod stored;
+
+pub use copy::{Copier, wait_past};
+pub use node::{Kind, Node, Time, now};
+pub use path::{RelPath, any_bytes};
+pub use remove::remove_tree;
+pub use root::Root;

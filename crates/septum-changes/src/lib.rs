@@ -1,0 +1,28 @@
+//! A run's file changes, from the stage that takes them to the real tree and back.
+//!
+//! A [`Stage`] is prepared before the box starts. When the box is dead, a [`Gate`] reads the
+//! changes out of it, judges them, and applies those that pass. No version of a file is ever
+//! overwritten: applying moves the old one into the run's directory, and undoing moves it back.
+
+#[allow(dead_code)]
+mod batch;
+mod change;
+#[allow(dead_code)]
+mod disk;
+mod error;
+mod gate;
+mod outcome;
+mod release;
+mod renames;
+mod scan;
+mod stage;
+mod transaction;
+mod view;
+
+pub use change::{Class, State};
+pub use disk::remove_tree;
+pub use error::{Error, Result, count, show};
+pub use gate::Gate;
+pub use outcome::{Held, Outcome};
+pub use stage::{Layer, Places, Stage, Tree, TreeKind};
+pub use transaction::recover;

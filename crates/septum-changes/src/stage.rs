@@ -1,0 +1,326 @@
+//! A run's stage: the directories that take its writes, and what is known of their start.
+//!
+//! ```text
+//! stage.json        the trees, and when the run began
+//! upperT/, workT/   the overlay's directories for tree T
+//! changes-N/        each batch that reached the gate
+//! ```
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use septum_project::{Secret, Survey};
+use serde::{Deserialize, Serialize};
+
+use crate::batch::{Batch, Origin};
+use crate::change::{Change, Key};
+use crate::disk::stored::{self, Span, Sync};
+use crate::disk::{Copier, Node, RelPath, Root, Time, any_bytes, now, remove_tree, wait_past};
+use crate::error::{Context, Error, Result};
+use crate::scan::is_untouched;
+use crate::transaction::Lock;
+
+pub struct Stage {
+    pub(crate) places: Places,
+    /// An entry of a real tree that was touched after this was edited beside the run.
+    pub(crate) started: Time,
+    trees: Vec<Tree>,
+    notes: Mutex<Notes>,
+}
+
+/// The directories that a stage works with. All are real paths.
+#[derive(Clone, Debug)]
+pub struct Places {
+    /// Septum's state directory.
+    pub state: PathBuf,
+    /// What the project keeps between runs.
+    pub project: PathBuf,
+    /// The run's own directory, whose name is the run's id.
+    pub run: PathBuf,
+    /// The person's home, where git's own settings are.
+    pub home: PathBuf,
+}
+
+/// A directory that the box may change. The first tree of a stage is the project.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tree {
+    #[serde(with = "any_bytes")]
+    pub real: PathBuf,
+    pub kind: TreeKind,
+    pub survey: Option<Survey>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TreeKind {
+    /// Seen through an overlay.
+    Staged,
+    /// Written directly, and compared with a snapshot.
+    Live,
+    /// The box has an empty directory in its place. Work left there is held.
+    Kept {
+        /// Where the box's writes land, in the run's directory. It need not exist.
+        #[serde(with = "any_bytes")]
+        upper: PathBuf,
+    },
+}
+
+/// What to mount for one tree.
+pub struct Layer<'a> {
+    pub tree: &'a Tree,
+    pub upper: PathBuf,
+    /// Only a staged tree has one.
+    pub work: Option<PathBuf>,
+}
+
+/// What is learnt while the run goes on.
+#[derive(Default)]
+pub(crate) struct Notes {
+    /// Entries of an upper layer that are no change as long as they stay as they are.
+    pub seen: BTreeMap<Key, Seen>,
+    /// Paths of live trees that the box cannot change.
+    pub guarded: Vec<Key>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Seen {
+    pub upper: Option<Node>,
+    /// The same version in the real tree.
+    pub real: Option<Node>,
+    /// The batch that has a copy of it, and where.
+    pub copy: Option<(usize, Span)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Manifest<Trees> {
+    started: Time,
+    #[serde(with = "any_bytes")]
+    home: PathBuf,
+    /// Relative to the state directory, which may be moved.
+    #[serde(with = "any_bytes")]
+    project: PathBuf,
+    trees: Trees,
+    seen: Vec<(Key, Seen)>,
+    guarded: Vec<Key>,
+}
+
+impl Stage {
+    /// Makes the stage. Call this just before the box starts.
+    pub fn prepare(places: Places, mut trees: Vec<Tree>) -> Result<Self> {
+        for tree in &mut trees {
+            if let TreeKind::Kept { upper } = &mut tree.kind {
+                *upper = upper.strip_prefix(&places.run).unwrap_or(upper).into();
+            }
+        }
+        let stage = Self { places, started: now(), trees, notes: Mutex::default() };
+        for (number, layer) in
+            stage.layers().enumerate().filter(|(number, _)| !stage.is_kept(*number))
+        {
+            for dir in layer.work.iter().chain([&layer.upper]) {
+                fs::create_dir(dir).on("create", dir)?;
+            }
+            if layer.tree.kind == TreeKind::Staged {
+                // An overlay cannot copy up an entry whose owner or group the box does not map.
+                let foreign = layer.tree.survey.iter().flat_map(|survey| &survey.foreign);
+                stage.copy_up(number, foreign.filter_map(|path| RelPath::new(path)))?;
+            }
+        }
+        stage.save()?;
+        Ok(stage)
+    }
+
+    /// The stage of the run in `run`; `None` if that run left no changes.
+    pub fn open(state: &Path, run: &Path) -> Result<Option<Self>> {
+        let manifest = stored::load::<Manifest<Vec<Tree>>>(&run.join("stage.json"))?;
+        Ok(manifest.map(|Manifest { started, home, project, trees, seen, guarded }| Self {
+            places: Places {
+                state: state.into(),
+                project: state.join(project),
+                run: run.into(),
+                home,
+            },
+            started,
+            trees,
+            notes: Mutex::new(Notes { seen: seen.into_iter().collect(), guarded }),
+        }))
+    }
+
+    /// In the order of the trees.
+    pub fn layers(&self) -> impl Iterator<Item = Layer<'_>> {
+        self.trees.iter().enumerate().map(|(number, tree)| Layer {
+            tree,
+            upper: self.upper(number),
+            work: (tree.kind == TreeKind::Staged)
+                .then(|| self.places.run.join(format!("work{number}"))),
+        })
+    }
+
+    pub fn trees(&self) -> &[Tree] {
+        &self.trees
+    }
+
+    /// Whether the box wrote straight to a real tree.
+    pub fn is_live(&self) -> bool {
+        self.trees.iter().any(|tree| tree.kind == TreeKind::Live)
+    }
+
+    /// Deletes the stage with every version that it keeps.
+    pub fn remove(&self) -> Result<()> {
+        let batches = (0..).map(|number| self.batch_dir(number)).take_while(|dir| dir.exists());
+        let batches: Vec<_> = batches.collect();
+        // Without its manifest, a half-removed stage is not taken for a damaged one.
+        let manifest = self.places.run.join("stage.json");
+        fs::remove_file(&manifest).on("remove", &manifest)?;
+        let layers = self.layers().flat_map(|layer| layer.work.into_iter().chain([layer.upper]));
+        layers.chain(batches).try_for_each(|dir| remove_tree(&dir).on("remove", &dir))
+    }
+
+    pub(crate) fn id(&self) -> String {
+        self.places.run.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    pub(crate) fn upper(&self, tree: usize) -> PathBuf {
+        match &self.trees[tree].kind {
+            TreeKind::Kept { upper } => self.places.run.join(upper),
+            _ => self.places.run.join(format!("upper{tree}")),
+        }
+    }
+
+    pub(crate) fn is_kept(&self, tree: usize) -> bool {
+        matches!(self.trees[tree].kind, TreeKind::Kept { .. })
+    }
+
+    pub(crate) fn lock(&self) -> Result<Lock> {
+        Lock::take(&self.places.state, &self.id())
+    }
+
+    pub(crate) fn remove_work(&self) -> Result<()> {
+        self.layers()
+            .filter_map(|layer| layer.work)
+            .try_for_each(|dir| remove_tree(&dir).on("remove", &dir))
+    }
+
+    /// Whether it is plain at a glance that the run has changed nothing.
+    pub(crate) fn is_idle(&self) -> Result<bool> {
+        let mut trees = 0..self.trees.len();
+        let idle =
+            trees.try_fold(true, |idle, tree| Ok::<_, Error>(idle && is_untouched(self, tree)?))?;
+        Ok(idle && !self.is_live() && !self.batch_dir(0).exists())
+    }
+
+    /// Notes what the trees were like at the start, so that edits made beside the run can be merged.
+    pub fn note_base(&self) {}
+
+    pub(crate) fn batch_dir(&self, number: usize) -> PathBuf {
+        self.places.run.join(format!("changes-{number}"))
+    }
+
+    /// The stored batches, oldest first.
+    pub(crate) fn batches(&self) -> Result<Vec<Batch<'_>>> {
+        (0..).map_while(|number| Batch::load(self, self.batch_dir(number)).transpose()).collect()
+    }
+
+    pub(crate) fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn save(&self) -> Result<()> {
+        let (Places { state, project, run, home }, notes) = (&self.places, self.notes());
+        let manifest = Manifest {
+            started: self.started,
+            home: home.clone(),
+            project: project.strip_prefix(state).unwrap_or(project).into(),
+            trees: &self.trees,
+            seen: notes.seen.iter().map(|(key, seen)| (key.clone(), *seen)).collect(),
+            guarded: notes.guarded.clone(),
+        };
+        stored::save(&run.join("stage.json"), &manifest, Sync::No)
+    }
+
+    /// Copies entries, and the directories above them, from a real tree into its upper layer.
+    pub(crate) fn copy_up(&self, tree: usize, paths: impl Iterator<Item = RelPath>) -> Result<()> {
+        let (real, upper) = (Root::open(&self.trees[tree].real)?, Root::open(self.upper(tree))?);
+        let mut wanted: Vec<_> =
+            paths.flat_map(|path| path.lineage().collect::<Vec<_>>()).collect();
+        wanted.push(RelPath::default());
+        wanted.sort();
+        wanted.dedup();
+        let mut notes = self.notes();
+        let (mut copier, mut copied) = (Copier::up(&real, &upper), Vec::new());
+        for path in
+            wanted.into_iter().filter(|path| !notes.seen.contains_key(&(tree, path.clone())))
+        {
+            let concealed = |survey: &Survey| {
+                survey.is_hidden(path.as_path()) || survey.secret(path.as_path()).is_some()
+            };
+            if self.trees[tree].survey.as_ref().is_some_and(concealed) {
+                continue;
+            }
+            let copy = |node| copier.entry(&path, &path, node).map(|()| node);
+            match real.stat(&path).and_then(|node| node.map(copy).transpose()) {
+                // What the person cannot read, the box cannot change.
+                Err(error) if error.is(rustix::io::Errno::ACCESS) => {}
+                node => copied.extend(node?.map(|node| (path, node))),
+            }
+        }
+        copier.finish()?;
+        let has_files = copied.iter().any(|(_, node)| !node.is_dir());
+        for (path, node) in copied {
+            let seen = Seen { upper: upper.stat(&path)?, real: Some(node), copy: None };
+            notes.seen.insert((tree, path), seen);
+        }
+        if has_files {
+            wait_past(now());
+        }
+        Ok(())
+    }
+
+    /// Whether someone other than this run has touched an entry of a real tree since the start.
+    pub(crate) fn is_edited(&self, key: &Key, node: &Node) -> bool {
+        let seen = self.notes().seen.get(key).and_then(|seen| seen.real);
+        node.touched_since(self.started) && seen.is_none_or(|seen| seen.ctime != node.ctime)
+    }
+
+    pub(crate) fn full(&self, change: &Change) -> PathBuf {
+        self.trees[change.tree].real.join(change.path.as_path()).components().collect()
+    }
+
+    /// Relative inside the project, else absolute.
+    pub(crate) fn shown(&self, change: &Change) -> PathBuf {
+        match change.tree {
+            0 if change.path.is_root() => ".".into(),
+            0 => change.path.as_path().into(),
+            _ => self.full(change),
+        }
+    }
+
+    /// The innermost tree that an absolute path lies in.
+    pub(crate) fn locate(&self, path: &Path) -> Option<Key> {
+        let inside = |(number, tree): (usize, &Tree)| {
+            Some((number, RelPath::new(path.strip_prefix(&tree.real).ok()?)?))
+        };
+        self.trees.iter().enumerate().filter_map(inside).min_by_key(|(_, path)| path.bytes().len())
+    }
+
+    pub(crate) fn survey(&self, tree: usize) -> Option<&Survey> {
+        self.trees[tree].survey.as_ref()
+    }
+
+    pub(crate) fn secret(&self, change: &Change) -> Option<&Secret> {
+        self.survey(change.tree)?.secret(change.path.as_path())
+    }
+
+    pub(crate) fn is_hidden(&self, change: &Change) -> bool {
+        self.survey(change.tree).is_some_and(|survey| survey.is_hidden(change.path.as_path()))
+    }
+
+    /// Whether the box never saw this path's real content.
+    pub(crate) fn is_concealed(&self, change: &Change) -> bool {
+        self.secret(change).is_some() || self.is_hidden(change)
+    }
+}
+
+pub(crate) fn is_final(batches: &[Batch]) -> bool {
+    batches.last().is_some_and(|batch| batch.ledger.origin == Origin::Upper)
+}
