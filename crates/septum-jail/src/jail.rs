@@ -170,6 +170,11 @@ impl Jail {
             self.init.end();
         }
     }
+
+    /// Kills the box if it still stands, and waits until the kernel has taken it apart.
+    pub fn wait(&self) {
+        self.init.end();
+    }
 }
 
 impl BoxNet {

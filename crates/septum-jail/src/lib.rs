@@ -28,7 +28,7 @@ pub use jail::{BoxNet, Cgroup, Jail, Shell};
 pub use job::{Command, Job, JobEvent, JobOrder, Stdio};
 pub use plan::{Access, Entry, Grant, Mount, Plan, Rlimits, STAGING, Source, Step, Upper};
 pub use processes::{Process, Processes};
-pub use watch::{Call, Exec, Listener, Notice, Rename};
+pub use watch::{Call, Exec, Listener, Notice, Ready, Rename};
 
 /// The second address of the box's `lo`. Lookups with `AI_ADDRCONFIG` need one, and DNS is
 /// answered there.

@@ -50,6 +50,12 @@ impl Processes {
         Some(kib.sum::<u64>() * 1024)
     }
 
+    /// Each process's id and the start of its command line.
+    pub fn command_lines(&self) -> Vec<String> {
+        let line = |pid| Some(format!("{pid} {}", self.read(&format!("{pid}/cmdline"))?.replace('\0', " ").trim_end()));
+        self.list().iter().filter(|process| process.parent != 1).filter_map(|process| line(process.pid)).collect()
+    }
+
     /// What a process has open.
     pub fn open_files(&self, pid: i32) -> Vec<Stat> {
         let stat =

@@ -22,6 +22,12 @@ impl Signals {
         Ok(Self(unsafe { OwnedFd::from_raw_fd(fd as i32) }))
     }
 
+    /// Drops what is pending, and lets this thread get every signal again.
+    pub fn release(&self) {
+        while self.take().is_some() {}
+        mask(libc::SIG_SETMASK, &[]);
+    }
+
     /// The next pending signal, without waiting.
     pub fn take(&self) -> Option<Signal> {
         let mut info = [0; size_of::<libc::signalfd_siginfo>()];
@@ -36,10 +42,13 @@ impl AsFd for Signals {
     }
 }
 
-/// Stops this process's group as Ctrl-Z would, though SIGTSTP is caught. Returns once continued,
-/// or at once where there is no shell to do so.
-pub fn suspend() {
-    let _ = rustix::process::kill_current_process_group(Signal::TSTP);
+/// Stops this process, or its whole group, as Ctrl-Z would, though SIGTSTP is caught. Returns once
+/// continued, or at once where there is no shell to do so.
+pub fn suspend(group: bool) {
+    let _ = match group {
+        true => rustix::process::kill_current_process_group(Signal::TSTP),
+        false => rustix::process::kill_process(rustix::process::getpid(), Signal::TSTP),
+    };
     mask(libc::SIG_UNBLOCK, &[Signal::TSTP]);
     mask(libc::SIG_BLOCK, &[Signal::TSTP]);
 }

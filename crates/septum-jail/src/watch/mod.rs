@@ -9,8 +9,10 @@ mod trace;
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
 pub use call::{Call, Exec, Rename};
@@ -18,12 +20,18 @@ use caller::Caller;
 
 use crate::error::checked;
 
-/// Where one command's calls arrive. It becomes readable for each, and for good once the command
-/// and all that it started have gone.
+/// Where one command's calls arrive.
 #[derive(Clone, Debug)]
 pub struct Listener {
     fd: Arc<OwnedFd>,
     root: Arc<OwnedFd>,
+}
+
+/// What [`Listener::wait`] found.
+#[derive(Debug)]
+pub struct Ready {
+    pub notice: Option<Notice>,
+    pub other: bool,
 }
 
 /// A call that is waiting. Dropping it unanswered refuses the call.
@@ -45,9 +53,22 @@ impl Listener {
         Self { fd: Arc::new(fd), root }
     }
 
-    /// The next call, or `None` if its caller has given up. Call this only when it is readable and
-    /// the shepherd is alive.
-    pub fn receive(&self) -> io::Result<Option<Notice>> {
+    /// Waits for a call, or for `other` to be readable. `None` once every process under the filter
+    /// has gone.
+    pub fn wait(&self, other: Option<BorrowedFd>) -> io::Result<Option<Ready>> {
+        let watched = [self.fd.as_fd()].into_iter().chain(other);
+        let mut polled: Vec<PollFd> = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        rustix::io::retry_on_intr(|| poll(&mut polled, None))?;
+        let calls = polled[0].revents();
+        if calls.contains(PollFlags::HUP) {
+            return Ok(None);
+        }
+        let notice = if calls.contains(PollFlags::IN) { self.receive()? } else { None };
+        Ok(Some(Ready { notice, other: polled.get(1).is_some_and(|fd| !fd.revents().is_empty()) }))
+    }
+
+    /// `None` if the caller has given up meanwhile.
+    fn receive(&self) -> io::Result<Option<Notice>> {
         // SAFETY: the structure is all integers, and the kernel wants it zeroed.
         let mut raw: libc::seccomp_notif = unsafe { std::mem::zeroed() };
         // SAFETY: this request writes one `seccomp_notif`.
@@ -68,20 +89,6 @@ impl Listener {
             })),
         }
     }
-
-    /// Whether every process under the filter has gone.
-    pub fn is_deserted(&self) -> bool {
-        use rustix::event::{PollFd, PollFlags, Timespec, poll};
-        let mut polled = [PollFd::new(&self.fd, PollFlags::IN)];
-        poll(&mut polled, Some(&Timespec::default())).is_ok()
-            && polled[0].revents().contains(PollFlags::HUP)
-    }
-}
-
-impl AsFd for Listener {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.fd.as_fd()
-    }
 }
 
 impl Notice {
@@ -90,6 +97,12 @@ impl Notice {
         let call = Call::read(&self.caller, &self.data);
         // Had the caller died, its id could have been another process's by the time of reading.
         if self.is_waiting() { call } else { Err(Errno::SRCH) }
+    }
+
+    /// A function that resolves an absolute path of the box's, links and all.
+    pub fn resolver(&self) -> impl Fn(&Path) -> Option<PathBuf> + use<> {
+        let caller = Caller::new(self.caller.tid(), self.listener.root.clone());
+        move |path| caller.real(path).ok()
     }
 
     /// The socket that a `connect` was made on.

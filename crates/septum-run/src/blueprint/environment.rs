@@ -1,0 +1,67 @@
+//! The variables that a command starts with: an allow list, then the policy's.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use septum_policy::Policy;
+
+/// They describe the person, the terminal and the toolchains. A name ending in `*` is a prefix.
+const PASSED: &str = "PATH USER LOGNAME SHELL LANG LANGUAGE LC_* TZ EDITOR VISUAL PAGER LESS \
+    TERM COLORTERM TERM_PROGRAM TERM_PROGRAM_VERSION COLUMNS LINES NO_COLOR FORCE_COLOR CLICOLOR \
+    CLICOLOR_FORCE LS_COLORS SOURCE_DATE_EPOCH \
+    GIT_AUTHOR_* GIT_COMMITTER_* GIT_EDITOR GIT_PAGER EMAIL \
+    CC CXX AR CFLAGS CXXFLAGS CPPFLAGS LDFLAGS LD_LIBRARY_PATH PKG_CONFIG_PATH CMAKE_PREFIX_PATH \
+    CARGO_HOME CARGO_INCREMENTAL CARGO_BUILD_JOBS CARGO_TERM_COLOR CARGO_NET_OFFLINE RUSTUP_HOME \
+    RUSTUP_TOOLCHAIN RUSTFLAGS RUSTDOCFLAGS RUST_BACKTRACE \
+    NODE_ENV NODE_PATH NODE_OPTIONS NVM_DIR NVM_BIN VOLTA_HOME NPM_CONFIG_REGISTRY \
+    npm_config_registry COREPACK_NPM_REGISTRY \
+    PYTHONPATH PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE PYTHONHASHSEED PYTHONUTF8 PYENV_ROOT \
+    PYENV_VERSION VIRTUAL_ENV CONDA_PREFIX CONDA_DEFAULT_ENV PIP_INDEX_URL PIP_EXTRA_INDEX_URL \
+    PIP_DISABLE_PIP_VERSION_CHECK UV_INDEX_URL UV_DEFAULT_INDEX \
+    GOROOT GOFLAGS GOPROXY GOSUMDB GONOSUMDB GOPRIVATE GOTOOLCHAIN CGO_ENABLED JAVA_HOME \
+    ASDF_DIR RBENV_ROOT GEM_HOME GEM_PATH";
+
+pub(crate) type Environment = BTreeMap<OsString, OsString>;
+
+pub(crate) fn environment(policy: &Policy, home: &Path, run_id: &str) -> Environment {
+    let mut env = Environment::new();
+    let listed: Vec<&str> = PASSED.split_whitespace().collect();
+    for (name, value) in std::env::vars_os() {
+        let Some(text) = name.to_str() else { continue };
+        let matches = |listed: &&str| listed.strip_suffix('*').map_or(*listed == text, |p| text.starts_with(p));
+        if policy.env.pass.iter().any(|passed| passed.as_str() == text) {
+            env.insert(name, value);
+        } else if listed.iter().any(matches) {
+            env.insert(name, without_logins(value));
+        }
+    }
+    let fixed = [("HOME", home.as_os_str()), ("TMPDIR", "/tmp".as_ref()), ("SEPTUM_RUN", run_id.as_ref())];
+    env.extend(fixed.map(|(name, value)| (name.into(), value.into())));
+    env.extend(policy.env.set.iter().map(|(name, value)| (name.as_str().into(), value.into())));
+    env
+}
+
+/// Takes `user:password@` out of each URL: a mirror's address often has one.
+fn without_logins(value: OsString) -> OsString {
+    let Some((first, rest)) = value.to_str().and_then(|text| text.split_once("://")) else {
+        return value;
+    };
+    let rest = rest.split("://").map(|url| {
+        let authority = url.split(['/', ' ']).next().unwrap_or_default();
+        &url[authority.rfind('@').map_or(0, |at| at + 1)..]
+    });
+    [first].into_iter().chain(rest).collect::<Vec<_>>().join("://").into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_logins;
+
+    #[test]
+    fn logins_leave_urls_and_nothing_else_does() {
+        let list = "https://me:p@ss@a.test/@scope,http://b.test https://token@c.test";
+        assert_eq!(without_logins(list.into()), "https://a.test/@scope,http://b.test https://c.test");
+        assert_eq!(without_logins("me@a.test".into()), "me@a.test");
+    }
+}

@@ -1,0 +1,192 @@
+//! Works out the [`Plan`] of a run's box: what it shows, and where its writes go.
+
+mod environment;
+mod home;
+mod layout;
+mod system;
+mod toolchains;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+pub(crate) use environment::{Environment, environment};
+use layout::Layout;
+use septum_changes::{Layer, Stage};
+use septum_jail::{Access, Entry, Identity, Mount, Plan, Source, Step, Upper};
+use septum_policy::Policy;
+use septum_project::{HomeFile, Shim, ShimKind};
+
+use crate::error::{At, Error, Result};
+use crate::limits::{Cgroup, Limits};
+use crate::network::Furnishings;
+use crate::scratch::Scratch;
+
+/// Room in the box's tmpfs for its skeleton and stand-ins, beyond the disk limit.
+const SKELETON_BYTES: u64 = 16 << 20;
+
+/// What a plan is made from. All paths are real but `home_as_given`.
+pub(crate) struct Site<'a> {
+    pub identity: Identity,
+    pub home: &'a Path,
+    pub home_as_given: &'a Path,
+    pub project: &'a Path,
+    pub state: &'a Path,
+    pub policy: &'a Policy,
+    pub stage: &'a Stage,
+    pub scratch: &'a Scratch,
+    pub home_files: Vec<HomeFile>,
+    pub furnishings: &'a Furnishings,
+}
+
+struct Blueprint<'a> {
+    layout: Layout,
+    identity: Identity,
+    home: &'a Path,
+    home_as_given: &'a Path,
+    project: &'a Path,
+    state: &'a Path,
+    /// The host's directories that the workload can change.
+    trees: Vec<&'a Path>,
+}
+
+pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Result<Plan> {
+    let Site { identity, home, home_as_given, project, state, .. } = site;
+    let layers: Vec<Layer> = site.stage.layers().filter(|layer| layer.tree.survey.is_some()).collect();
+    let trees = layers.iter().map(|layer| layer.tree.real.as_path()).collect();
+    let mut blueprint = Blueprint { layout: Layout::default(), identity, home, home_as_given, project, state, trees };
+    blueprint.system();
+    blueprint.home(site.scratch, site.home_files)?;
+    site.policy.files.read.iter().try_for_each(|path| blueprint.readable(path))?;
+    blueprint.toolchains();
+    layers.iter().try_for_each(|layer| blueprint.tree(layer))?;
+    blueprint.furnish(site.furnishings)?;
+    let (steps, grants) = blueprint.layout.compile();
+    Ok(Plan {
+        tmpfs_bytes: limits.disk.min(1 << 50) + SKELETON_BYTES,
+        steps,
+        landlock: Some(grants),
+        rlimits: limits.rlimits(cgroup),
+        processors: limits.cpus.map(|cpus| cpus.ceil() as usize),
+    })
+}
+
+/// The project's parent, where `git worktree add ../fix` needs it writable and the home does not
+/// make it so. Temporary and system directories stay what they are.
+pub(crate) fn beside<'a>(project: &'a Path, home: &Path) -> Option<&'a Path> {
+    let taken = |parent: &Path| {
+        ["/", "/tmp", "/var", "/var/tmp", "/run", "/dev/shm"].iter().any(|own| parent == Path::new(own))
+            || ["/usr", "/opt", "/etc", "/nix"].iter().any(|system| parent.starts_with(system))
+    };
+    project.parent().filter(|parent| !parent.starts_with(home) && !taken(parent))
+}
+
+/// Whose files the box treats as the caller's own in a tree with this owner.
+pub(crate) fn owner(identity: Identity, tree: &Path) -> Result<(u32, u32)> {
+    if !identity.root {
+        return Ok((identity.uid, identity.gid));
+    }
+    tree.metadata().map(|tree| (tree.uid(), tree.gid())).at("open", tree)
+}
+
+impl Blueprint<'_> {
+    /// A `files.read` entry.
+    fn readable(&mut self, path: &Path) -> Result<()> {
+        let real = path.canonicalize().at("show", path)?;
+        if self.home.starts_with(&real) || real.starts_with(self.state) {
+            return Err(Error::Refused(format!(
+                "cannot show {}: that would take in the whole home directory or Septum's own state. \
+                 Name the directories that the command needs.",
+                path.display()
+            )));
+        }
+        let named = self.named(path);
+        if named != real {
+            self.layout.link(named, &real);
+        }
+        let metadata = real.metadata().at("show", path)?;
+        if self.is_writable(&real) || self.layout.shows(&real) {
+        } else if metadata.is_dir() {
+            self.view(&real, &real, &[]);
+        } else if metadata.is_file() {
+            self.layout.file(&real, &real);
+        } else {
+            let message = format!("cannot show {}: it is no file or directory. For a socket, use --socket.", path.display());
+            return Err(Error::Refused(message));
+        }
+        Ok(())
+    }
+
+    fn tree(&mut self, layer: &Layer) -> Result<()> {
+        let real = &layer.tree.real;
+        let host = self.adopted(real, owner(self.identity, real)?);
+        let Some(work) = &layer.work else {
+            // Sockets of the host's may lie in a live tree, and stay out of reach.
+            self.layout.mount(real, Mount::Bind { source: host.into(), writable: true });
+            self.layout.grant(real, Access::Write);
+            return Ok(());
+        };
+        let shims = layer.tree.survey.as_ref().map(|survey| survey.shims()).transpose()?;
+        let cover = shims.filter(|shims| !shims.is_empty()).map(|shims| self.shims(shims));
+        let lowers = cover.into_iter().chain([host]).map(Source).collect();
+        let upper = Upper { dir: layer.upper.clone().into(), work: work.clone().into() };
+        self.layout.mount(real, Mount::Overlay { lowers, upper });
+        self.layout.grant(real, Access::All);
+        Ok(())
+    }
+
+    /// The layer of stand-ins and hidden names that lies over a tree.
+    fn shims(&mut self, shims: Vec<Shim>) -> PathBuf {
+        let layer = self.layout.layer();
+        let mut stamps = Vec::new();
+        for Shim { path, kind } in shims {
+            let path = layer.join(path);
+            let (entry, stamp) = match kind {
+                ShimKind::Dir { mode, mtime } => (Entry::Dir { mode }, Some((mode, mtime))),
+                ShimKind::File { bytes, mode, mtime } => (Entry::File { bytes, mode }, Some((mode, mtime))),
+                ShimKind::Hidden => (Entry::Whiteout, None),
+            };
+            stamps.extend(stamp.map(|(mode, mtime)| Step::Stamp { path: path.clone(), mode, mtime: Some(mtime) }));
+            self.layout.step(Step::Make { path, entry });
+        }
+        stamps.into_iter().for_each(|stamp| self.layout.step(stamp));
+        layer
+    }
+
+    fn furnish(&mut self, furnishings: &Furnishings) -> Result<()> {
+        let layer = (!furnishings.files.is_empty()).then(|| self.layout.layer());
+        let staged = |path: &Path| Some(layer.as_ref()?.join(path.strip_prefix("/run/septum").ok()?));
+        for (path, bytes) in &furnishings.files {
+            if let Some(staged) = staged(path) {
+                self.layout.make(staged, Entry::File { bytes: bytes.clone(), mode: 0o644 });
+            }
+        }
+        for (ours, theirs) in &furnishings.covers {
+            let theirs = theirs.canonicalize().ok().filter(|real| self.layout.shows(real) && !self.is_writable(real));
+            if let Some((ours, theirs)) = staged(ours).zip(theirs) {
+                self.layout.file(theirs, ours);
+            }
+        }
+        if let Some(layer) = layer {
+            self.layout.mount("/run/septum", Mount::Bind { source: layer.into(), writable: false });
+        }
+        for (host, inside) in &furnishings.sockets {
+            let inside = self.named(inside);
+            let inside = inside.strip_prefix("/var/run").map_or(inside.clone(), |rest| Path::new("/run").join(rest));
+            self.layout.file(&inside, host.canonicalize().at("show", host)?);
+            self.layout.grant(inside, Access::All);
+        }
+        Ok(())
+    }
+
+    /// The source to mount for a host directory: for root, one on which the owner's files are root's.
+    fn adopted(&mut self, real: &Path, (uid, gid): (u32, u32)) -> PathBuf {
+        match self.identity.root && (uid, gid) != (self.identity.uid, self.identity.gid) {
+            true => self.layout.source(Mount::Adopted { source: real.into(), uid, gid }),
+            false => real.to_owned(),
+        }
+    }
+
+    fn is_writable(&self, path: &Path) -> bool {
+        self.trees.iter().any(|tree| path.starts_with(tree))
+    }
+}

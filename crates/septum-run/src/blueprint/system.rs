@@ -1,0 +1,137 @@
+//! The part of the box that is the same for every project: system directories, `/dev`, `/tmp`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use septum_jail::{Access, Entry, GATEWAY, Mount};
+
+use super::Blueprint;
+
+/// Shown read-only. Where one is a link, as `/bin` mostly is, the box has the same link.
+const SYSTEM: &[&str] = &[
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/opt",
+    "/nix/store",
+    "/nix/var/nix/profiles",
+    "/run/current-system",
+    "/gnu/store",
+    "/home/linuxbrew/.linuxbrew",
+];
+
+/// Runtimes size their pools and heaps from these.
+const SYSFS: &[&str] = &["/sys/devices/system", "/sys/kernel/mm"];
+
+const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+const LINKS: &[(&str, &str)] = &[
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+    ("/var/run", "/run"),
+];
+
+impl Blueprint<'_> {
+    pub(super) fn system(&mut self) {
+        for directory in SYSTEM.iter().map(Path::new) {
+            match fs::read_link(directory) {
+                Ok(target) => self.layout.link(directory, target),
+                // "Not a link", as opposed to "not there".
+                Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => {
+                    if let Ok(real) = directory.canonicalize() {
+                        self.view(directory, &real, &[]);
+                    }
+                }
+                Err(_) => {}
+            }
+        }
+        self.etc();
+        for directory in SYSFS.iter().filter(|directory| Path::new(directory).is_dir()) {
+            self.layout.mount(directory, Mount::Bind { source: directory.into(), writable: false });
+        }
+        for device in DEVICES {
+            self.layout.file(device, device);
+        }
+        for (link, target) in LINKS {
+            self.layout.link(link, target);
+        }
+        self.layout.mount("/dev/pts", Mount::Devpts);
+        self.layout.mount("/proc", Mount::Proc);
+        for temporary in ["/tmp", "/var/tmp", "/dev/shm", "/run"].map(Path::new) {
+            let source = Path::new("tmp").join(temporary.to_string_lossy().replace('/', "-"));
+            self.layout.directory(&source, 0o1777);
+            self.layout.ours(temporary, source.clone(), source);
+        }
+        // Its presence tells a nested Septum where it is.
+        self.layout.entry("/run/septum", Entry::Dir { mode: 0o755 });
+        self.layout.grant("/", Access::Read);
+        self.layout.grant("/dev", Access::Write);
+        self.layout.grant("/proc", Access::Write);
+    }
+
+    /// Shows the host's directory `real` at `at`, without the `hidden` names or Septum's state.
+    pub(super) fn view(&mut self, at: &Path, real: &Path, hidden: &[PathBuf]) {
+        let state = self.state.strip_prefix(real).ok().map(Path::to_owned);
+        let hidden: Vec<_> = hidden.iter().cloned().chain(state).map(|n| (n, Entry::Whiteout)).collect();
+        self.covered(at, real, hidden, false);
+    }
+
+    fn covered(&mut self, at: &Path, real: &Path, entries: Vec<(PathBuf, Entry)>, as_guest: bool) {
+        let cover = (!entries.is_empty()).then(|| self.layout.layer());
+        if let Some(cover) = &cover {
+            entries.into_iter().for_each(|(name, entry)| self.layout.make(cover.join(name), entry));
+        }
+        let cover = cover.map(Into::into);
+        self.layout.mount(at, Mount::View { source: real.into(), cover, as_guest });
+    }
+
+    fn etc(&mut self) {
+        let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let mut files: Vec<(PathBuf, Vec<u8>)> = [
+            ("resolv.conf", format!("nameserver {GATEWAY}\n")),
+            ("hosts", format!("127.0.0.1 localhost {name}\n::1 localhost ip6-localhost\n")),
+            // Other modules talk to daemons that the box cannot reach.
+            ("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".to_owned()),
+        ]
+        .map(|(name, text)| (name.into(), text.into()))
+        .into();
+        files.extend(self.accounts());
+
+        // Root's files appear to be nobody's here, and ssh refuses to include such a file.
+        let included = fs::read_dir("/etc/ssh/ssh_config.d").into_iter().flatten().flatten();
+        for entry in included.filter(|_| !self.identity.root) {
+            let name = Path::new("ssh/ssh_config.d").join(entry.file_name());
+            files.extend(fs::read(entry.path()).ok().map(|bytes| (name, bytes)));
+        }
+        // Chromium's own sandbox needs namespaces, which the box refuses.
+        if Path::new("/etc/chromium.d").is_dir() {
+            let flags = "export CHROMIUM_FLAGS=\"$CHROMIUM_FLAGS --no-sandbox\"\n";
+            files.push(("chromium.d/septum".into(), flags.into()));
+        }
+        let entries = files.into_iter().map(|(name, bytes)| (name, Entry::File { bytes, mode: 0o644 }));
+        self.covered(Path::new("/etc"), Path::new("/etc"), entries.collect(), true);
+    }
+
+    /// The account files, where they lack the caller: a directory service's user, for instance.
+    fn accounts(&self) -> impl Iterator<Item = (PathBuf, Vec<u8>)> {
+        let (uid, gid, home) = (self.identity.uid, self.identity.gid, self.home.display());
+        let plain = |name: &String| name.chars().all(|c| c.is_ascii_graphic() && c != ':');
+        let name = std::env::var("USER").ok().filter(plain).unwrap_or_else(|| "user".into());
+        let lines = [
+            ("passwd", uid, format!("{name}:x:{uid}:{gid}::{home}:/bin/sh\n")),
+            ("group", gid, format!("{name}:x:{gid}:\n")),
+        ];
+        lines.into_iter().filter_map(|(file, id, line)| {
+            let (known, id) = (fs::read(Path::new("/etc").join(file)).unwrap_or_default(), id.to_string());
+            let is_caller = |line: &[u8]| line.split(|&byte| byte == b':').nth(2) == Some(id.as_bytes());
+            let listed = known.split(|&byte| byte == b'\n').any(is_caller);
+            (!listed).then(|| (file.into(), [line.as_bytes(), &known].concat()))
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! How much a run has written. Counting is slow, so it waits until free space has fallen.
+
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+/// An empty file still takes an inode and a name.
+const SMALLEST_ENTRY: u64 = 512;
+
+pub(crate) struct Disk {
+    /// Each directory that the run writes beneath, with the space that was free there.
+    roots: Vec<(PathBuf, u64)>,
+    /// In seconds. What was last changed before this is not the run's.
+    started: i64,
+    /// The last count, and how far free space had fallen by then.
+    counted: (u64, u64),
+    /// Space that others free hides the run's writes, so a count is due now and then regardless.
+    due: Instant,
+}
+
+impl Disk {
+    pub(crate) fn new(roots: impl IntoIterator<Item = PathBuf>) -> Self {
+        let roots = roots.into_iter().filter_map(|root| Some((free_bytes(&root)?, root)));
+        let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        Self {
+            roots: roots.map(|(free, root)| (root, free)).collect(),
+            started: now.as_secs() as i64 - 1,
+            counted: (0, 0),
+            due: Instant::now() + Duration::from_secs(1),
+        }
+    }
+
+    /// Whether the run's files take `room` or more. `unnamed` tells the size of those that are open
+    /// but deleted.
+    pub(super) fn fills(&mut self, room: u64, unnamed: impl FnOnce() -> u64) -> bool {
+        let fallen = |(root, was): &(PathBuf, u64)| was.saturating_sub(free_bytes(root).unwrap_or(*was));
+        let fallen: u64 = self.roots.iter().map(fallen).sum();
+        let (counted, fallen_then) = self.counted;
+        let estimate = counted + fallen.saturating_sub(fallen_then);
+        // The estimate is blurred by every other writer, so the count starts early.
+        if estimate < counted + room.saturating_sub(counted) / 2 && Instant::now() < self.due {
+            return false;
+        }
+        let began = Instant::now();
+        let (named, whole) = self.count();
+        // Nothing can be hidden from the count behind a mode or in depth.
+        let total = if whole { named + unnamed() } else { named.max(fallen) };
+        self.counted = (total, fallen);
+        self.due = Instant::now() + (began.elapsed() * 200).max(Duration::from_secs(1));
+        total >= room
+    }
+
+    /// The bytes found, and whether every directory could be read.
+    fn count(&self) -> (u64, bool) {
+        let mut pending: Vec<PathBuf> = self.roots.iter().map(|(root, _)| root.clone()).collect();
+        let (mut total, mut whole, mut linked) = (0, true, HashSet::new());
+        while let Some(directory) = pending.pop() {
+            let entries = match std::fs::read_dir(&directory) {
+                Ok(entries) => entries,
+                Err(error) => {
+                    // An overlay's own work directory has mode 0, and is empty.
+                    whole &= error.kind() == std::io::ErrorKind::NotFound || self.is_work(&directory);
+                    continue;
+                }
+            };
+            for entry in entries.flatten() {
+                let file = match entry.metadata() {
+                    Ok(file) => file,
+                    Err(error) => {
+                        whole &= error.kind() == std::io::ErrorKind::NotFound;
+                        continue;
+                    }
+                };
+                if file.is_dir() {
+                    pending.push(entry.path());
+                }
+                let first = file.is_dir() || file.nlink() == 1 || linked.insert(file.ino());
+                if first && file.ctime() >= self.started {
+                    total += (file.blocks() * 512).max(SMALLEST_ENTRY);
+                }
+            }
+        }
+        (total, whole)
+    }
+
+    fn is_work(&self, directory: &Path) -> bool {
+        let above = |(root, _): &(PathBuf, u64)| directory.parent().and_then(Path::parent) == Some(root);
+        directory.ends_with("work") && self.roots.first().is_some_and(above)
+    }
+}
+
+pub(super) fn free_bytes(path: &Path) -> Option<u64> {
+    rustix::fs::statvfs(path).ok().map(|space| space.f_bavail * space.f_frsize)
+}

@@ -1,0 +1,282 @@
+//! From a command line to a box that is ready for its first command.
+
+use std::ffi::OsString;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use septum_audit::{Event, Kind, Log};
+use septum_changes::{Places, Stage, Tree, TreeKind};
+use septum_jail::{Identity, Plan, Shell};
+use septum_policy::{Mode, PathSet, Policy};
+use septum_project::{HomeFile, Project, SurveyOptions};
+use serde_json::json;
+
+use super::finish::{CGROUPS, abandon};
+use super::monitor::{self, Alarm, Bells};
+use super::{Run, Shared, lock, recover, spawn};
+use crate::authority::{Authority, Hooks, Scrubber};
+use crate::blueprint::{self, Site};
+use crate::config::{self, Sources};
+use crate::error::{At, Error, Result};
+use crate::fingerprint::Enforced;
+use crate::limits::{Cgroup, Disk, Limits, Watchdog};
+use crate::network::Network;
+use crate::scratch::Scratch;
+use crate::store::{RunDir, Store};
+use crate::{Launch, control, terminal};
+
+/// What a run is to be. The project is the one around the current directory.
+#[derive(Default)]
+pub struct Setup {
+    /// The policy's last layer.
+    pub flags: Policy,
+    pub policy_file: Option<PathBuf>,
+    /// Empty for a run that stays up.
+    pub command: Vec<OsString>,
+    pub stays_up: bool,
+    /// The `septum` binary, where that is not this program.
+    pub septum: Option<PathBuf>,
+    /// The state directory, where that is not the usual one.
+    pub store: Option<Store>,
+    /// Lets a test leave a layer out, to show that the probe notices.
+    #[doc(hidden)]
+    pub edit_plan: Option<fn(&mut Plan)>,
+}
+
+/// What is known before anything is written.
+struct Ground {
+    identity: Identity,
+    home: PathBuf,
+    home_as_given: PathBuf,
+    project: Project,
+    policy: Arc<Policy>,
+    mode: Mode,
+    septum: PathBuf,
+}
+
+impl Run {
+    /// Builds the box. The process must still have one thread, which must outlive the run.
+    /// `remark` gets what the person should know.
+    pub fn begin(mut setup: Setup, remark: &dyn Fn(&str)) -> Result<Self> {
+        // First, so that init makes its namespaces while the rest is worked out.
+        let shell = Shell::new()?;
+        let store = setup.store.take().map_or_else(Store::open, Ok)?;
+        recover(&store, remark)?;
+
+        let cwd = std::env::current_dir().during("find the current directory")?;
+        let home_as_given = std::env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some());
+        let home_as_given: PathBuf = home_as_given.unwrap_or("/home/user".into()).components().collect();
+        let home = home_as_given.canonicalize().unwrap_or_else(|_| home_as_given.clone());
+        let project = Project::discover(&cwd, &home)?;
+        let septum = setup.septum.take().unwrap_or("/proc/self/exe".into());
+
+        let words: Vec<String> = setup.command.iter().map(|word| word.to_string_lossy().into()).collect();
+        let (flags, file) = (std::mem::take(&mut setup.flags), setup.policy_file.as_deref());
+        let sources = Sources { flags, file, project: &project.root, home: &home, command: &words, septum: &septum };
+        let loaded = config::load(sources, &store)?;
+        project.remark.iter().chain(&loaded.remarks).for_each(|text| remark(text));
+
+        let beside_a_person = [rustix::stdio::stdin(), rustix::stdio::stdout()].iter().all(rustix::termios::isatty);
+        let default = if loaded.agent.is_some() && beside_a_person { Mode::Live } else { Mode::Staged };
+        let mode = loaded.policy.run.mode.unwrap_or(default);
+        // Arguments need not be text, so the originals stand unless a profile has added some.
+        let argv = match loaded.command == words {
+            true => std::mem::take(&mut setup.command),
+            false => loaded.command.iter().map(Into::into).collect(),
+        };
+        let command = Launch { argv, cwd: Some(cwd.into()), ..Launch::default() };
+
+        let mut words = loaded.command;
+        Scrubber::new(&loaded.policy).scrub_args(&mut words);
+        let dir = store.create_run(&project.root, loaded.policy.run.name.as_deref(), words)?;
+        let (identity, policy) = (shell.identity(), Arc::new(loaded.policy));
+        let ground = Ground { identity, home, home_as_given, project, policy, mode, septum };
+        let (id, state) = (dir.id().to_owned(), store.clone());
+        let started = ground.build(shell, dir, &setup).and_then(|(shared, listener)| {
+            let watched = shared.clone();
+            Ok(Self { monitor: spawn(move || monitor::run(&watched, &listener))?, shared, command })
+        });
+        started.inspect_err(|error| abandon(&state, &id, error))
+    }
+}
+
+impl Ground {
+    fn build(self, shell: Shell, dir: RunDir, setup: &Setup) -> Result<(Arc<Shared>, UnixListener)> {
+        let (store, policy) = (dir.store(), &self.policy);
+        let project_dir = store.project_dir(&self.project.root)?;
+        let scratch = Scratch::new(dir.path(), &project_dir, blueprint::beside(&self.project.root, &self.home));
+        let stage = self.stage(&dir, project_dir, &scratch)?;
+        let (network, furnishings) = Network::prepare(policy, dir.path(), setup.stays_up)?;
+
+        let limits = Limits::new(policy, store.root());
+        let cgroup = Cgroup::locate(dir.id(), &limits);
+        let site = Site {
+            identity: self.identity,
+            home: &self.home,
+            home_as_given: &self.home_as_given,
+            project: &self.project.root,
+            state: store.root(),
+            policy,
+            stage: &stage,
+            scratch: &scratch,
+            home_files: self.home_files(store, &scratch)?,
+            furnishings: &furnishings,
+        };
+        let mut plan = blueprint::plan(site, &limits, cgroup.as_ref())?;
+        setup.edit_plan.inspect(|edit| edit(&mut plan));
+        let start = self.describe(&dir, &plan, &limits, cgroup.as_ref())?;
+        let joined = cgroup.as_ref().map(|cgroup| cgroup.create(&limits)).transpose()?.unwrap_or_default();
+
+        let (alarm, terminals) = (Arc::new(Alarm::new()?), Arc::<Bells>::default());
+        let (jail, opened) = shell.build(plan, &joined, || -> Result<_> {
+            let mut env = blueprint::environment(policy, &self.home_as_given, dir.id());
+            env.extend(furnishings.env.iter().map(|(name, value)| (name.into(), value.into())));
+            let listener = control::with_address(dir.path(), UnixListener::bind).at("listen in", dir.path())?;
+            Ok((self.open_records(&dir, &start, &alarm, &terminals)?, env, listener))
+        })?;
+        let ((log, authority), env, listener) = opened?;
+
+        let live = stage.layers().filter(|layer| matches!(layer.tree.kind, TreeKind::Live));
+        let written = [dir.path().to_owned()].into_iter().chain(live.map(|layer| layer.tree.real.clone()));
+        let shared = Arc::new(Shared {
+            watchdog: Mutex::new(Watchdog::new(limits, Disk::new(written))),
+            signals: terminal::catch_signals()?,
+            project: self.project.root,
+            mode: self.mode,
+            stays_up: setup.stays_up,
+            attached: Mutex::default(),
+            hold: Mutex::default(),
+            gate: Mutex::default(),
+            refusals: Mutex::default(),
+            mourners: Mutex::default(),
+            dir,
+            log,
+            authority,
+            stage,
+            scratch,
+            env,
+            network,
+            limits,
+            cgroup,
+            jail,
+            alarm,
+            terminals,
+        });
+        *lock(&shared.attached) = Some(shared.attach_network(shared.jail.network(), shared.authority.run())?);
+        Ok((shared, listener))
+    }
+
+    /// The trees that the workload may change, each surveyed for secrets.
+    fn stage(&self, dir: &RunDir, project_dir: PathBuf, scratch: &Scratch) -> Result<Stage> {
+        let (root, state) = (&self.project.root, dir.store().root());
+        let mut reals = vec![root.clone()];
+        let mut further: Vec<&PathBuf> = self.project.git_dir.iter().chain(&self.policy.files.write).collect();
+        further.sort();
+        for path in further {
+            if !reals.iter().any(|real| path.starts_with(real)) {
+                reals.push(path.clone());
+            }
+        }
+        let mut trees = Vec::new();
+        for real in reals {
+            self.check_writable(&real, state)?;
+            let nothing = PathSet::default();
+            let hide = if real == *root { &self.policy.files.hide } else { &nothing };
+            let owner = blueprint::owner(self.identity, &real)?;
+            let survey = septum_project::survey(&real, &SurveyOptions { state_dir: &project_dir, hide, owner })?;
+            if let Some(mount) = survey.mounts.first().filter(|_| self.mode != Mode::Live) {
+                return Err(Error::Refused(format!(
+                    "cannot stage {}: a filesystem is mounted at {}, and the kernel cannot stage across \
+                     mounts. Unmount it, or run with --live.",
+                    real.display(),
+                    mount.display()
+                )));
+            }
+            let kind = if self.mode == Mode::Live { TreeKind::Live } else { TreeKind::Staged };
+            trees.push(Tree { real, kind, survey: Some(survey) });
+        }
+        for (real, corner) in [(Some(self.home.as_path()), Scratch::HOME), (scratch.beside(), Scratch::BESIDE)] {
+            let kind = TreeKind::Kept { upper: scratch.written(corner) };
+            trees.extend(real.map(|real| Tree { real: real.to_owned(), kind, survey: None }));
+        }
+        let places = Places { state: state.to_owned(), project: project_dir, run: dir.path().to_owned(), home: self.home.clone() };
+        Ok(Stage::prepare(places, trees)?)
+    }
+
+    fn check_writable(&self, tree: &Path, state: &Path) -> Result<()> {
+        let objection = if !tree.is_dir() {
+            "it is not a directory. Name one that exists"
+        } else if self.home.starts_with(tree) {
+            "it takes in the whole home directory. Name the directories that the command needs"
+        } else if state.starts_with(tree) || tree.starts_with(state) {
+            "Septum's own state lies there. Point SEPTUM_HOME elsewhere"
+        } else if tree != self.project.root && self.project.root.starts_with(tree) {
+            "it contains the project. Name its other directories, or run from there"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Refused(format!("cannot make {} writable: {objection}.", tree.display())))
+    }
+
+    /// The person's settings without their credentials, and an agent's first state.
+    fn home_files(&self, store: &Store, scratch: &Scratch) -> Result<Vec<HomeFile>> {
+        let mut files = septum_project::home_settings(&self.home, &self.project.root, &|name| std::env::var_os(name));
+        let kept = scratch.kept().join(Scratch::HOME);
+        let seeds = config::seeds(&self.policy, store, &self.home)?.into_iter();
+        let fresh = seeds.filter(|seed| kept.join(&seed.path).symlink_metadata().is_err());
+        files.extend(fresh.map(|seed| HomeFile { path: seed.path, bytes: seed.bytes, mode: 0o600 }));
+        Ok(files)
+    }
+
+    /// Notes what is enforced in the register, and gives the log's first record.
+    fn describe(&self, dir: &RunDir, plan: &Plan, limits: &Limits, cgroup: Option<&Cgroup>) -> Result<Event> {
+        let enforced = Enforced {
+            policy: &self.policy,
+            home: &self.home,
+            mode: self.mode,
+            seccomp: true,
+            landlock: plan.landlock.is_some(),
+            cgroup: cgroup.is_some(),
+            execs_recorded: true,
+            login_inside: !self.policy.state.shared.is_empty(),
+        };
+        let fingerprint = enforced.fingerprint().to_string();
+        let mechanism = cgroup.map_or("rlimits and a watchdog", Cgroup::mechanism);
+        dir.update(|meta| {
+            meta.fingerprint = Some(fingerprint.clone());
+            meta.limits = Some(mechanism.into());
+            meta.mode = Some(self.mode.to_string());
+            meta.tenant.clone_from(&self.policy.run.tenant);
+            meta.notes.extend(cgroup.map(|cgroup| (CGROUPS.into(), json!(cgroup.directories()))));
+        })?;
+        let reasons = septum_taxonomy::Layer::ALL.map(|layer| enforced.reason(layer));
+        let raise: Vec<_> = reasons.iter().filter(|reason| reason.raise.is_some()).collect();
+        let detail = json!({
+            "args": dir.meta().command, "mode": self.mode, "fingerprint": fingerprint, "raise": raise,
+            "limits": limits, "limits_held_by": mechanism,
+        });
+        let resource = Some(self.project.root.to_string_lossy().into());
+        Ok(Event { resource, detail: Some(detail), ..Event::new(Kind::Start) })
+    }
+
+    fn open_records(&self, dir: &RunDir, start: &Event, alarm: &Arc<Alarm>, terminals: &Arc<Bells>) -> Result<(Arc<Log>, Authority)> {
+        let run = &self.policy.run;
+        let identity = septum_audit::Identity {
+            run_id: dir.id().to_owned(),
+            trace_id: run.trace_id.clone(),
+            actor: run.actor.clone(),
+            tenant: run.tenant.clone(),
+            policy_version: Some(self.policy.version()),
+        };
+        let log = Arc::new(dir.create_log(identity, self.policy.audit.witness.as_deref())?);
+        log.append(start)?;
+        let (alarm, terminals) = (alarm.clone(), terminals.clone());
+        let hooks = Hooks {
+            septum: self.septum.clone(),
+            questions_changed: Box::new(move || terminals.ring()),
+            audit_broke: Box::new(move |cause| alarm.raise(format!("the audit log cannot be written: {cause}"))),
+        };
+        Ok((log.clone(), Authority::new(self.policy.clone(), log, hooks)?))
+    }
+}

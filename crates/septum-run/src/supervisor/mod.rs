@@ -1,0 +1,160 @@
+//! The supervisor of one run: the process outside the box that decides, records and cleans up.
+//!
+//! Its threads: a monitor for limits, alarms and new connections; one per control connection; and
+//! one per command that answers the command's system calls.
+
+mod begin;
+mod calls;
+mod command;
+mod connection;
+mod finish;
+mod hold;
+mod monitor;
+mod steps;
+
+use std::collections::HashMap;
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+
+pub use begin::Setup;
+pub use finish::{Ending, recover};
+use hold::Hold;
+use monitor::{Alarm, Bells};
+use septum_audit::Log;
+use septum_changes::Stage;
+use septum_jail::Jail;
+use septum_jail::signals::Signals;
+use septum_policy::{Mode, Policy};
+pub use steps::StepReport;
+
+use crate::authority::Authority;
+use crate::blueprint::Environment;
+use crate::control::protocol::ToClient;
+use crate::error::{At, Result};
+use crate::limits::{Cgroup, Limit, Limits, Watchdog};
+use crate::network::{Attached, Network};
+use crate::scratch::Scratch;
+use crate::store::RunDir;
+use crate::terminal::{self, Attachment, Tap};
+use crate::{Client, Exit, Launch};
+
+/// A run, supervised by this process. End it with [`Run::finish`].
+pub struct Run {
+    shared: Arc<Shared>,
+    monitor: JoinHandle<()>,
+    /// The command line to run, with what an agent's profile adds.
+    command: Launch,
+}
+
+/// What the supervisor's threads have in common.
+struct Shared {
+    dir: RunDir,
+    project: PathBuf,
+    mode: Mode,
+    stays_up: bool,
+    log: Arc<Log>,
+    authority: Authority,
+    stage: Stage,
+    scratch: Scratch,
+    env: Environment,
+    network: Network,
+    /// The network that commands share, until the run ends.
+    attached: Mutex<Option<Arc<Attached>>>,
+    limits: Limits,
+    cgroup: Option<Cgroup>,
+    watchdog: Mutex<Watchdog>,
+    jail: Jail,
+    signals: Signals,
+    alarm: Arc<Alarm>,
+    terminals: Arc<Bells>,
+    hold: Mutex<Hold>,
+    /// Held while changes pass the gate.
+    gate: Mutex<()>,
+    /// How often each system call has been refused.
+    refusals: Mutex<HashMap<String, u64>>,
+    /// Those who asked the run to stop, and wait to hear how it ended.
+    mourners: Mutex<Vec<ToClient>>,
+}
+
+/// Why a run ends before, or without, its command.
+#[derive(Clone, Debug)]
+enum Cause {
+    Stopped,
+    Limit(Limit),
+    Takeover(String),
+    Fault(String),
+}
+
+impl Run {
+    pub fn dir(&self) -> &RunDir {
+        &self.shared.dir
+    }
+
+    pub fn project(&self) -> &Path {
+        &self.shared.project
+    }
+
+    pub fn policy(&self) -> &Arc<Policy> {
+        self.shared.authority.policy()
+    }
+
+    pub fn authority(&self) -> &Authority {
+        &self.shared.authority
+    }
+
+    pub fn stage(&self) -> &Stage {
+        &self.shared.stage
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.shared.mode
+    }
+
+    /// The box's `/`. All beneath it is hostile: resolve with `RESOLVE_IN_ROOT` or stricter.
+    pub fn box_root(&self) -> BorrowedFd<'_> {
+        self.shared.jail.root()
+    }
+
+    /// The command that the run was set up for.
+    pub fn command(&self) -> Launch {
+        self.command.clone()
+    }
+
+    /// A new connection to this supervisor.
+    pub fn client(&self) -> Result<Client> {
+        self.shared.client()
+    }
+
+    /// Runs a command on this process's streams and terminal. Only for a run that does not stay up.
+    pub fn attach(&self, launch: Launch, tap: Option<Tap>) -> Result<Exit> {
+        // A stopped supervisor watches no limits, so nothing may run meanwhile.
+        let on_suspend = |suspended| self.shared.set_hold(|hold| hold.suspended = suspended);
+        let tap = tap.map(|tap| tap as Tap);
+        let attachment = Attachment { signals: &self.shared.signals, on_suspend: Some(&on_suspend), tap };
+        terminal::attach(self.client()?, launch, attachment)
+    }
+
+    /// Returns once the run is to end: by `stop`, a signal, a limit or a takeover.
+    pub fn wait(&self) {
+        self.shared.alarm.wait_for_end();
+    }
+}
+
+impl Shared {
+    fn client(self: &Arc<Self>) -> Result<Client> {
+        let (ours, theirs) = ToClient::pair().during("connect to the supervisor")?;
+        connection::serve(self.clone(), ours)?;
+        Ok(Client(theirs))
+    }
+}
+
+/// No state here can be left half changed by a panic.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    std::thread::Builder::new().spawn(work).during("start a thread")
+}

@@ -1,0 +1,193 @@
+//! The thread that watches a run: its limits, its alarms and its control socket.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use rustix::event::EventfdFlags;
+use rustix::process::Signal;
+use septum_jail::channel::readable;
+
+use super::{Cause, Shared, connection, lock, spawn};
+use crate::error::{At, Result};
+use crate::limits::{Limit, Verdict, Watchdog};
+
+/// The kernel already refuses what is over these limits, so the command gets to say so itself.
+const GRACE: Duration = Duration::from_secs(2);
+/// How much of the log may be unsigned.
+const CHECKPOINT: Duration = Duration::from_secs(2);
+
+/// Wakes a thread that polls.
+pub(super) struct Bell(OwnedFd);
+
+/// The bells of the commands that have a person at a terminal.
+#[derive(Default)]
+pub(super) struct Bells(Mutex<Vec<Weak<Bell>>>);
+
+/// How any thread, whatever locks it holds, gets the monitor to act.
+pub(super) struct Alarm {
+    bell: Bell,
+    takeover: Mutex<Option<String>>,
+    cause: Mutex<Option<Cause>>,
+    ended: Condvar,
+}
+
+pub(super) fn run(shared: &Arc<Shared>, listener: &UnixListener) {
+    if let Err(error) = watch(shared, listener) {
+        shared.end(Cause::Fault(error.chain()));
+    }
+}
+
+fn watch(shared: &Arc<Shared>, listener: &UnixListener) -> Result<()> {
+    let (mut due, mut signed) = (Instant::now() + Watchdog::FIRST, Instant::now());
+    let mut base_noted = false;
+    let mut last_call: Option<(Instant, Limit)> = None;
+    while shared.alarm.cause().is_none() {
+        // In a run with one command, the signals are that command's.
+        let signals = shared.stays_up.then(|| shared.signals.as_fd());
+        let slots = [Some(shared.alarm.bell.as_fd()), Some(listener.as_fd()), signals];
+        let timeout = due.saturating_duration_since(Instant::now());
+        let [alarm, caller, signal] = readable(slots, Some(timeout)).during("watch the run")?;
+        if alarm {
+            shared.alarm.bell.clear();
+            let takeover = lock(&shared.alarm.takeover).take();
+            takeover.inspect(|reason| shared.take_over(reason));
+        }
+        if caller {
+            accept(shared, listener);
+        }
+        if signal && matches!(shared.signals.take(), Some(Signal::TERM | Signal::INT | Signal::HUP)) {
+            shared.end(Cause::Stopped);
+        }
+        if Instant::now() < due || shared.alarm.cause().is_some() {
+            continue;
+        }
+        if !std::mem::replace(&mut base_noted, true) {
+            let shared = shared.clone();
+            spawn(move || shared.stage.note_base())?;
+        }
+        if signed.elapsed() > CHECKPOINT {
+            signed = Instant::now();
+            // A failure shows at the next record, which then stops its action.
+            let _ = shared.log.checkpoint();
+        }
+        shared.keep_hold();
+        let verdict = lock(&shared.watchdog).look(&shared.jail, shared.cgroup.as_ref());
+        shared.set_hold(|hold| hold.throttled = matches!(verdict, Verdict::Throttle(_)));
+        due = Instant::now()
+            + match verdict {
+                Verdict::Fine(pause) | Verdict::Throttle(pause) => pause,
+                Verdict::Reached(limit) => {
+                    shared.reach(limit);
+                    if shared.is_refused_by_kernel(limit) {
+                        last_call.get_or_insert((Instant::now() + GRACE, limit));
+                    } else {
+                        shared.end(Cause::Limit(limit));
+                    }
+                    Watchdog::FIRST
+                }
+            };
+        if let Some((_, limit)) = last_call.filter(|(deadline, _)| Instant::now() > *deadline) {
+            shared.end(Cause::Limit(limit));
+        }
+    }
+    Ok(())
+}
+
+fn accept(shared: &Arc<Shared>, listener: &UnixListener) {
+    let Ok((socket, _)) = listener.accept() else {
+        // Out of descriptors, most likely. The caller waits.
+        return std::thread::sleep(Watchdog::FIRST);
+    };
+    let caller = rustix::net::sockopt::socket_peercred(&socket);
+    if caller.is_ok_and(|caller| caller.uid == rustix::process::geteuid()) {
+        // Where no thread can be had, the caller sees its connection close.
+        let _ = connection::serve(shared.clone(), socket.into());
+    }
+}
+
+impl Shared {
+    fn is_refused_by_kernel(&self, limit: Limit) -> bool {
+        match limit {
+            Limit::OpenFiles(_) => true,
+            // RLIMIT_NPROC does not bind root.
+            Limit::Pids(_) => self.cgroup.is_some() || !rustix::process::geteuid().is_root(),
+            _ => false,
+        }
+    }
+
+    /// Kills the box. The first cause stands.
+    pub(super) fn end(&self, cause: Cause) {
+        lock(&self.alarm.cause).get_or_insert(cause);
+        self.jail.finish();
+        self.alarm.ended.notify_all();
+        self.alarm.bell.ring();
+    }
+}
+
+impl Alarm {
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self { bell: Bell::new()?, takeover: Mutex::default(), cause: Mutex::default(), ended: Condvar::new() })
+    }
+
+    /// Starts a takeover.
+    pub(super) fn raise(&self, reason: String) {
+        lock(&self.takeover).get_or_insert(reason);
+        self.bell.ring();
+    }
+
+    /// A takeover that the monitor has not got to.
+    pub(super) fn unheard(&self) -> Option<String> {
+        lock(&self.takeover).take()
+    }
+
+    pub(super) fn cause(&self) -> Option<Cause> {
+        lock(&self.cause).clone()
+    }
+
+    pub(super) fn wait_for_end(&self) {
+        let ended = self.ended.wait_while(lock(&self.cause), |cause| cause.is_none());
+        drop(ended.unwrap_or_else(PoisonError::into_inner));
+    }
+}
+
+impl Bell {
+    fn new() -> Result<Self> {
+        rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map(Self).during("make an eventfd")
+    }
+
+    fn ring(&self) {
+        let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
+    }
+
+    pub(super) fn clear(&self) {
+        let _ = rustix::io::read(&self.0, &mut [0; 8]);
+    }
+}
+
+impl AsFd for Bell {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Bells {
+    /// A bell that is rung at once, and then until it is dropped.
+    pub(super) fn add(&self) -> Result<Arc<Bell>> {
+        let bell = Arc::new(Bell::new()?);
+        bell.ring();
+        let mut bells = lock(&self.0);
+        bells.retain(|bell| bell.strong_count() > 0);
+        bells.push(Arc::downgrade(&bell));
+        Ok(bell)
+    }
+
+    pub(super) fn ring(&self) {
+        lock(&self.0).iter().filter_map(Weak::upgrade).for_each(|bell| bell.ring());
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        lock(&self.0).iter().all(|bell| bell.strong_count() == 0)
+    }
+}

@@ -1,0 +1,111 @@
+//! Asking the person on a terminal that the workload is using.
+//!
+//! While a question is up, the workload's output waits and keys go to no one else.
+
+use std::time::Duration;
+
+use super::console::Console;
+use crate::authority::Answer;
+use crate::control::Prompt;
+use crate::control::protocol::Call;
+
+/// Long enough for the terminal's replies to the workload's queries to arrive, and be dropped.
+const SETTLE: Duration = Duration::from_millis(150);
+
+pub(super) struct Dialog {
+    pub prompt: Prompt,
+    typed: String,
+    /// What puts the workload's screen back.
+    leave: &'static str,
+}
+
+/// Follows which of the terminal's two screens the workload is on.
+#[derive(Default)]
+pub(super) struct Screens {
+    pub alternate: bool,
+    tail: Vec<u8>,
+}
+
+impl Dialog {
+    pub(super) fn open(prompt: Prompt, console: &Console, screens: &Screens) -> Self {
+        // The question goes on whichever screen the workload is not drawing on. Key reporting is
+        // set to plain meanwhile.
+        let (enter, leave) = match (screens.alternate, console.is_drawn_on()) {
+            (true, _) => ("\x1b[?1049l\x1b[>0u", "\x1b[<u\x1b[?1049h"),
+            (false, true) => ("\x1b[?1049h\x1b[H\x1b[2J\x1b[>0u", "\x1b[<u\x1b[?1049l"),
+            (false, false) => ("", ""),
+        };
+        let (question, choices) = match &prompt {
+            Prompt::Approval { id, request, rule } => (
+                format!("allow this?\r\n  {request}\r\n  {rule} (request {id})"),
+                "y = once, a = for the rest of the run, n = no",
+            ),
+            Prompt::Takeover { reason } => (
+                format!("the run is frozen and its leases are revoked.\r\n  {reason}"),
+                "r = resume, n = end the run and hold its changes",
+            ),
+        };
+        std::thread::sleep(SETTLE);
+        console.drop_typed_ahead();
+        // CAN ends an escape sequence that the workload left open; the rest undoes hidden text.
+        console.say(&format!(
+            "\x18{enter}\x1b[0m\x1b(B\x0f\r\n\x1b[1mseptum:\x1b[0m {question}\r\n  {choices}; then Enter [n]: "
+        ));
+        Self { prompt, typed: String::new(), leave }
+    }
+
+    /// Reads keys, and gives the answer once there is one.
+    pub(super) fn read(&mut self, console: &Console) -> Option<Call> {
+        let mut keys = [0; 64];
+        let count = rustix::io::read(&console.keys.from, &mut keys).unwrap_or(0);
+        // Mouse and focus reports, and arrow keys.
+        if keys[0] == 0x1b {
+            return None;
+        }
+        for &key in if count == 0 { b"\x04" } else { &keys[..count] } {
+            match key {
+                b'\r' | b'\n' => return Some(self.answer()),
+                0x03 | 0x04 => {
+                    self.typed.clear();
+                    return Some(self.answer());
+                }
+                0x08 | 0x7f if self.typed.pop().is_some() => console.say("\x08 \x08"),
+                key if key.is_ascii_graphic() && self.typed.len() < 16 => {
+                    self.typed.push(key.to_ascii_lowercase().into());
+                    console.say(&char::from(key).to_string());
+                }
+                _ => {}
+            }
+        }
+        None
+    }
+
+    pub(super) fn close(self, console: &Console, screens: &Screens) {
+        console.say(&format!("\r\n{}", self.leave));
+        if screens.alternate {
+            console.ask_for_redraw();
+        }
+    }
+
+    fn answer(&self) -> Call {
+        let Prompt::Approval { id, .. } = &self.prompt else {
+            return Call::Takeover { resume: matches!(self.typed.as_str(), "r" | "resume") };
+        };
+        let answer = match self.typed.as_str() {
+            "y" | "yes" => Answer::Once,
+            "a" | "always" => Answer::ForTheRun,
+            _ => Answer::No,
+        };
+        Call::Answer { id: id.clone(), answer }
+    }
+}
+
+impl Screens {
+    pub(super) fn watch(&mut self, output: &[u8]) {
+        const SWITCH: &[u8] = b"\x1b[?1049";
+        self.tail.extend(output);
+        let last = self.tail.windows(SWITCH.len() + 1).rfind(|window| window.starts_with(SWITCH));
+        self.alternate = last.map_or(self.alternate, |window| window.ends_with(b"h"));
+        self.tail.drain(..self.tail.len().saturating_sub(SWITCH.len()));
+    }
+}
