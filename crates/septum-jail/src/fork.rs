@@ -51,6 +51,13 @@ pub(crate) fn single_threaded() -> bool {
     unshared == 0 || io::Error::last_os_error().raw_os_error() != Some(libc::EINVAL)
 }
 
+/// Keeps every descriptor but the standard streams from the programs that this process starts.
+pub fn keep_descriptors_private() -> io::Result<()> {
+    let flags = libc::CLOSE_RANGE_CLOEXEC;
+    // SAFETY: with this flag, nothing is closed in this process.
+    checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, flags) }).map(drop)
+}
+
 /// Closes every descriptor but `keep`.
 ///
 /// # Safety

@@ -22,6 +22,7 @@ pub mod signals;
 mod watch;
 
 pub use error::{Error, Result};
+pub use fork::keep_descriptors_private;
 pub use identity::Identity;
 pub use inside::walls::landlock_abi;
 pub use jail::{BoxNet, Cgroup, Jail, Shell};

@@ -52,8 +52,17 @@ impl Processes {
 
     /// Each process's id and the start of its command line.
     pub fn command_lines(&self) -> Vec<String> {
-        let line = |pid| Some(format!("{pid} {}", self.read(&format!("{pid}/cmdline"))?.replace('\0', " ").trim_end()));
-        self.list().iter().filter(|process| process.parent != 1).filter_map(|process| line(process.pid)).collect()
+        let line = |pid| {
+            Some(format!(
+                "{pid} {}",
+                self.read(&format!("{pid}/cmdline"))?.replace('\0', " ").trim_end()
+            ))
+        };
+        self.list()
+            .iter()
+            .filter(|process| process.parent != 1)
+            .filter_map(|process| line(process.pid))
+            .collect()
     }
 
     /// What a process has open.

@@ -79,9 +79,12 @@ impl Scratch {
             .collect();
         let home = self.written(Self::HOME);
         if home.exists() {
-            let names = CACHES.split_whitespace().map(Path::new).chain(state.iter().map(PathBuf::as_path));
+            let names =
+                CACHES.split_whitespace().map(Path::new).chain(state.iter().map(PathBuf::as_path));
             // A link on the way would lead out of the box's home into the host's.
-            let direct = |name: &&Path| home.join(name).canonicalize().is_ok_and(|real| real == home.join(name));
+            let direct = |name: &&Path| {
+                home.join(name).canonicalize().is_ok_and(|real| real == home.join(name))
+            };
             additions.extend(names.filter(direct).map(|name| (home.join(name), name)));
         }
         if additions.is_empty() {
@@ -107,7 +110,11 @@ impl Scratch {
             let _ = make_enterable(&home);
             doomed.extend(entries(&home, |name| name.starts_with('.')));
             let plain = CACHES.split_whitespace().filter(|cache| !cache.starts_with('.'));
-            doomed.extend(plain.map(|cache| home.join(cache)).filter(|p| p.canonicalize().is_ok_and(|r| r == *p)));
+            doomed.extend(
+                plain
+                    .map(|cache| home.join(cache))
+                    .filter(|p| p.canonicalize().is_ok_and(|r| r == *p)),
+            );
         }
         doomed.iter().try_for_each(|path| remove_tree(path).at("remove", path))
     }
@@ -115,7 +122,9 @@ impl Scratch {
 
 fn entries(directory: &Path, wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = PathBuf> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    entries.filter(move |entry| wanted(&entry.file_name().to_string_lossy())).map(|entry| entry.path())
+    entries
+        .filter(move |entry| wanted(&entry.file_name().to_string_lossy()))
+        .map(|entry| entry.path())
 }
 
 /// Makes the directories above `name`, in place of whatever else an earlier run left there.
@@ -137,7 +146,8 @@ fn merge(upper: &Path, lower: &Path) -> io::Result<()> {
     while let Some((upper, lower)) = pending.pop() {
         if is_directory(&upper) {
             make_enterable(&upper)?;
-            let opaque = rustix::fs::lgetxattr(&upper, "user.overlay.opaque", &mut [0u8; 4]).is_ok();
+            let opaque =
+                rustix::fs::lgetxattr(&upper, "user.overlay.opaque", &mut [0u8; 4]).is_ok();
             if !opaque && is_directory(&lower) {
                 make_enterable(&lower)?;
                 for entry in fs::read_dir(&upper)? {

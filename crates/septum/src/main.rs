@@ -17,7 +17,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    match Cli::try_parse() {
+    match Cli::try_parse_from(commands::respell(std::env::args_os())) {
         Ok(cli) => cli.command.run().unwrap_or_else(|error| report::failure(&error)),
         Err(error) => report::usage(&error),
     }

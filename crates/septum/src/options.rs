@@ -9,6 +9,7 @@ use septum_policy::{
     Cpus, EnvName, HostName, Limits, Mode, NetRule, PathPattern, Policy, Secret, SecretSource,
     Size, Span,
 };
+use septum_run::Setup;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct RunOptions {
@@ -132,6 +133,11 @@ struct Identity {
 }
 
 impl RunOptions {
+    /// A run with these options, and no command yet.
+    pub fn setup(&self) -> Setup {
+        Setup { flags: self.layer(), policy_file: self.policy.clone(), ..Setup::default() }
+    }
+
     /// The flags as the policy's last layer.
     pub fn layer(&self) -> Policy {
         let Self {

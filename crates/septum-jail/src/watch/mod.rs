@@ -57,7 +57,8 @@ impl Listener {
     /// has gone.
     pub fn wait(&self, other: Option<BorrowedFd>) -> io::Result<Option<Ready>> {
         let watched = [self.fd.as_fd()].into_iter().chain(other);
-        let mut polled: Vec<PollFd> = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let mut polled: Vec<PollFd> =
+            watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         rustix::io::retry_on_intr(|| poll(&mut polled, None))?;
         let calls = polled[0].revents();
         if calls.contains(PollFlags::HUP) {

@@ -29,16 +29,19 @@ pub(crate) fn environment(policy: &Policy, home: &Path, run_id: &str) -> Environ
     let listed: Vec<&str> = PASSED.split_whitespace().collect();
     for (name, value) in std::env::vars_os() {
         let Some(text) = name.to_str() else { continue };
-        let matches = |listed: &&str| listed.strip_suffix('*').map_or(*listed == text, |p| text.starts_with(p));
-        if policy.env.pass.iter().any(|passed| passed.as_str() == text) {
+        let matches = |listed: &&str| {
+            listed.strip_suffix('*').map_or(*listed == text, |p| text.starts_with(p))
+        };
+        if policy.env.pass.iter().any(|passed| **passed == *text) {
             env.insert(name, value);
         } else if listed.iter().any(matches) {
             env.insert(name, without_logins(value));
         }
     }
-    let fixed = [("HOME", home.as_os_str()), ("TMPDIR", "/tmp".as_ref()), ("SEPTUM_RUN", run_id.as_ref())];
+    let fixed =
+        [("HOME", home.as_os_str()), ("TMPDIR", "/tmp".as_ref()), ("SEPTUM_RUN", run_id.as_ref())];
     env.extend(fixed.map(|(name, value)| (name.into(), value.into())));
-    env.extend(policy.env.set.iter().map(|(name, value)| (name.as_str().into(), value.into())));
+    env.extend(policy.env.set.iter().map(|(name, value)| ((**name).into(), value.into())));
     env
 }
 
@@ -61,7 +64,10 @@ mod tests {
     #[test]
     fn logins_leave_urls_and_nothing_else_does() {
         let list = "https://me:p@ss@a.test/@scope,http://b.test https://token@c.test";
-        assert_eq!(without_logins(list.into()), "https://a.test/@scope,http://b.test https://c.test");
+        assert_eq!(
+            without_logins(list.into()),
+            "https://a.test/@scope,http://b.test https://c.test"
+        );
         assert_eq!(without_logins("me@a.test".into()), "me@a.test");
     }
 }

@@ -19,7 +19,8 @@ impl Blueprint<'_> {
         let kept = Some(scratch.kept()).filter(|kept| kept.is_dir());
         let lowers = [skeleton.clone()].into_iter().chain(kept).map(Source).collect();
         let overlay = self.layout.source(Mount::Overlay { lowers, upper: scratch.upper(None)? });
-        let mut corner = |at: &Path, name: &str| self.layout.ours(at, overlay.join(name), skeleton.join(name));
+        let mut corner =
+            |at: &Path, name: &str| self.layout.ours(at, overlay.join(name), skeleton.join(name));
         corner(self.home, Scratch::HOME);
         if let Some(parent) = scratch.beside() {
             corner(parent, Scratch::BESIDE);
@@ -27,7 +28,10 @@ impl Blueprint<'_> {
         // Cargo's fingerprints hold the paths of its cache, so it stays where the host has it.
         let cargo = std::env::var_os("CARGO_HOME").map(|path| self.named(Path::new(&path)));
         let cargo = cargo.filter(|path| {
-            path.is_dir() && path.is_absolute() && !self.home.starts_with(path) && !self.is_writable(path)
+            path.is_dir()
+                && path.is_absolute()
+                && !self.home.starts_with(path)
+                && !self.is_writable(path)
         });
         let cargo = cargo.unwrap_or_else(|| self.home.join(".cargo"));
         if cargo != self.home.join(".cargo") {
@@ -58,11 +62,13 @@ impl Blueprint<'_> {
     fn cache(&mut self, scratch: &Scratch, cache: &Path, at: &Path) -> Result<()> {
         use std::os::unix::fs::MetadataExt;
         let Ok(metadata) = at.metadata() else { return Ok(()) };
-        let Some(real) = at.canonicalize().ok().filter(|real| metadata.is_dir() && !self.is_writable(real))
+        let Some(real) =
+            at.canonicalize().ok().filter(|real| metadata.is_dir() && !self.is_writable(real))
         else {
             return Ok(());
         };
-        let kept = Some(scratch.kept().join(Scratch::HOME).join(cache)).filter(|kept| kept.is_dir());
+        let kept =
+            Some(scratch.kept().join(Scratch::HOME).join(cache)).filter(|kept| kept.is_dir());
         let host = self.adopted(&real, (metadata.uid(), metadata.gid()));
         let lowers = kept.into_iter().chain([host]).map(Source).collect();
         self.layout.mount(at, Mount::Overlay { lowers, upper: scratch.upper(Some(cache))? });

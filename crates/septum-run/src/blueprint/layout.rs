@@ -21,9 +21,15 @@ pub(super) struct Layout {
 enum Place {
     Entry(Entry),
     /// A directory whose first contents we choose, by making them in `skeleton`.
-    Ours { source: PathBuf, skeleton: PathBuf },
+    Ours {
+        source: PathBuf,
+        skeleton: PathBuf,
+    },
     /// Something of the host's, whose mount points exist already.
-    Theirs { mount: Mount, is_dir: bool },
+    Theirs {
+        mount: Mount,
+        is_dir: bool,
+    },
 }
 
 impl Layout {

@@ -51,9 +51,18 @@ struct Blueprint<'a> {
 
 pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Result<Plan> {
     let Site { identity, home, home_as_given, project, state, .. } = site;
-    let layers: Vec<Layer> = site.stage.layers().filter(|layer| layer.tree.survey.is_some()).collect();
+    let layers: Vec<Layer> =
+        site.stage.layers().filter(|layer| layer.tree.survey.is_some()).collect();
     let trees = layers.iter().map(|layer| layer.tree.real.as_path()).collect();
-    let mut blueprint = Blueprint { layout: Layout::default(), identity, home, home_as_given, project, state, trees };
+    let mut blueprint = Blueprint {
+        layout: Layout::default(),
+        identity,
+        home,
+        home_as_given,
+        project,
+        state,
+        trees,
+    };
     blueprint.system();
     blueprint.home(site.scratch, site.home_files)?;
     site.policy.files.read.iter().try_for_each(|path| blueprint.readable(path))?;
@@ -74,7 +83,9 @@ pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Resu
 /// make it so. Temporary and system directories stay what they are.
 pub(crate) fn beside<'a>(project: &'a Path, home: &Path) -> Option<&'a Path> {
     let taken = |parent: &Path| {
-        ["/", "/tmp", "/var", "/var/tmp", "/run", "/dev/shm"].iter().any(|own| parent == Path::new(own))
+        ["/", "/tmp", "/var", "/var/tmp", "/run", "/dev/shm"]
+            .iter()
+            .any(|own| parent == Path::new(own))
             || ["/usr", "/opt", "/etc", "/nix"].iter().any(|system| parent.starts_with(system))
     };
     project.parent().filter(|parent| !parent.starts_with(home) && !taken(parent))
@@ -110,7 +121,10 @@ impl Blueprint<'_> {
         } else if metadata.is_file() {
             self.layout.file(&real, &real);
         } else {
-            let message = format!("cannot show {}: it is no file or directory. For a socket, use --socket.", path.display());
+            let message = format!(
+                "cannot show {}: it is no file or directory. For a socket, use --socket.",
+                path.display()
+            );
             return Err(Error::Refused(message));
         }
         Ok(())
@@ -142,10 +156,16 @@ impl Blueprint<'_> {
             let path = layer.join(path);
             let (entry, stamp) = match kind {
                 ShimKind::Dir { mode, mtime } => (Entry::Dir { mode }, Some((mode, mtime))),
-                ShimKind::File { bytes, mode, mtime } => (Entry::File { bytes, mode }, Some((mode, mtime))),
+                ShimKind::File { bytes, mode, mtime } => {
+                    (Entry::File { bytes, mode }, Some((mode, mtime)))
+                }
                 ShimKind::Hidden => (Entry::Whiteout, None),
             };
-            stamps.extend(stamp.map(|(mode, mtime)| Step::Stamp { path: path.clone(), mode, mtime: Some(mtime) }));
+            stamps.extend(stamp.map(|(mode, mtime)| Step::Stamp {
+                path: path.clone(),
+                mode,
+                mtime: Some(mtime),
+            }));
             self.layout.step(Step::Make { path, entry });
         }
         stamps.into_iter().for_each(|stamp| self.layout.step(stamp));
@@ -154,14 +174,18 @@ impl Blueprint<'_> {
 
     fn furnish(&mut self, furnishings: &Furnishings) -> Result<()> {
         let layer = (!furnishings.files.is_empty()).then(|| self.layout.layer());
-        let staged = |path: &Path| Some(layer.as_ref()?.join(path.strip_prefix("/run/septum").ok()?));
+        let staged =
+            |path: &Path| Some(layer.as_ref()?.join(path.strip_prefix("/run/septum").ok()?));
         for (path, bytes) in &furnishings.files {
             if let Some(staged) = staged(path) {
                 self.layout.make(staged, Entry::File { bytes: bytes.clone(), mode: 0o644 });
             }
         }
         for (ours, theirs) in &furnishings.covers {
-            let theirs = theirs.canonicalize().ok().filter(|real| self.layout.shows(real) && !self.is_writable(real));
+            let theirs = theirs
+                .canonicalize()
+                .ok()
+                .filter(|real| self.layout.shows(real) && !self.is_writable(real));
             if let Some((ours, theirs)) = staged(ours).zip(theirs) {
                 self.layout.file(theirs, ours);
             }
@@ -171,7 +195,9 @@ impl Blueprint<'_> {
         }
         for (host, inside) in &furnishings.sockets {
             let inside = self.named(inside);
-            let inside = inside.strip_prefix("/var/run").map_or(inside.clone(), |rest| Path::new("/run").join(rest));
+            let inside = inside
+                .strip_prefix("/var/run")
+                .map_or(inside.clone(), |rest| Path::new("/run").join(rest));
             self.layout.file(&inside, host.canonicalize().at("show", host)?);
             self.layout.grant(inside, Access::All);
         }

@@ -26,7 +26,8 @@ const SYSTEM: &[&str] = &[
 /// Runtimes size their pools and heaps from these.
 const SYSFS: &[&str] = &["/sys/devices/system", "/sys/kernel/mm"];
 
-const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+const DEVICES: &[&str] =
+    &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
 const LINKS: &[(&str, &str)] = &[
     ("/dev/fd", "/proc/self/fd"),
@@ -78,7 +79,8 @@ impl Blueprint<'_> {
     /// Shows the host's directory `real` at `at`, without the `hidden` names or Septum's state.
     pub(super) fn view(&mut self, at: &Path, real: &Path, hidden: &[PathBuf]) {
         let state = self.state.strip_prefix(real).ok().map(Path::to_owned);
-        let hidden: Vec<_> = hidden.iter().cloned().chain(state).map(|n| (n, Entry::Whiteout)).collect();
+        let hidden: Vec<_> =
+            hidden.iter().cloned().chain(state).map(|n| (n, Entry::Whiteout)).collect();
         self.covered(at, real, hidden, false);
     }
 
@@ -114,7 +116,8 @@ impl Blueprint<'_> {
             let flags = "export CHROMIUM_FLAGS=\"$CHROMIUM_FLAGS --no-sandbox\"\n";
             files.push(("chromium.d/septum".into(), flags.into()));
         }
-        let entries = files.into_iter().map(|(name, bytes)| (name, Entry::File { bytes, mode: 0o644 }));
+        let entries =
+            files.into_iter().map(|(name, bytes)| (name, Entry::File { bytes, mode: 0o644 }));
         self.covered(Path::new("/etc"), Path::new("/etc"), entries.collect(), true);
     }
 
@@ -128,8 +131,10 @@ impl Blueprint<'_> {
             ("group", gid, format!("{name}:x:{gid}:\n")),
         ];
         lines.into_iter().filter_map(|(file, id, line)| {
-            let (known, id) = (fs::read(Path::new("/etc").join(file)).unwrap_or_default(), id.to_string());
-            let is_caller = |line: &[u8]| line.split(|&byte| byte == b':').nth(2) == Some(id.as_bytes());
+            let (known, id) =
+                (fs::read(Path::new("/etc").join(file)).unwrap_or_default(), id.to_string());
+            let is_caller =
+                |line: &[u8]| line.split(|&byte| byte == b':').nth(2) == Some(id.as_bytes());
             let listed = known.split(|&byte| byte == b'\n').any(is_caller);
             (!listed).then(|| (file.into(), [line.as_bytes(), &known].concat()))
         })

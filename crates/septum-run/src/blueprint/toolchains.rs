@@ -36,7 +36,8 @@ impl Blueprint<'_> {
             self.show(&root, |name| !is_credential(name));
         }
         let path = std::env::var_os("PATH").unwrap_or_default();
-        let mut directories: Vec<PathBuf> = std::env::split_paths(&path).map(|d| self.named(&d)).collect();
+        let mut directories: Vec<PathBuf> =
+            std::env::split_paths(&path).map(|d| self.named(&d)).collect();
         directories.retain(|directory| directory.is_absolute() && !self.is_writable(directory));
         directories.sort();
         directories.dedup();
@@ -45,11 +46,15 @@ impl Blueprint<'_> {
         }
         // A distribution's own links stay within the system.
         let managed = |directory: &&PathBuf| {
-            ["/usr/bin", "/usr/sbin", "/bin", "/sbin", "/nix"].iter().any(|d| directory.starts_with(d))
+            ["/usr/bin", "/usr/sbin", "/bin", "/sbin", "/nix"]
+                .iter()
+                .any(|d| directory.starts_with(d))
         };
         for directory in directories.iter().filter(|directory| !managed(directory)) {
             let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-            for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            for link in
+                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+            {
                 self.follow(link.path());
             }
         }
@@ -80,13 +85,16 @@ impl Blueprint<'_> {
     /// Shows the program that a link on `PATH` leads to, through each link on the way.
     fn follow(&mut self, mut link: PathBuf) {
         for _ in 0..8 {
-            let Some((directory, target)) = link.parent().zip(fs::read_link(&link).ok()) else { return };
+            let Some((directory, target)) = link.parent().zip(fs::read_link(&link).ok()) else {
+                return;
+            };
             let target = self.named(&directory.join(target));
             if self.is_writable(&target) {
                 return;
             }
             if !self.layout.shows(&target) {
-                let is_program = |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
+                let is_program =
+                    |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
                 if !target.metadata().is_ok_and(is_program) {
                     return;
                 }
@@ -136,7 +144,9 @@ impl Blueprint<'_> {
             [&self.home, self.project].into_iter().any(above)
                 || ["/tmp", "/var/tmp", "/run", "/dev/shm"].map(Path::new).into_iter().any(above)
                 || ["/proc", "/sys", "/dev"].iter().any(|kernel| path.starts_with(kernel))
-                || path.strip_prefix(&self.home).is_ok_and(|r| is_among(Some(r.as_os_str()), SHARED))
+                || path
+                    .strip_prefix(&self.home)
+                    .is_ok_and(|r| is_among(Some(r.as_os_str()), SHARED))
         });
         let private = real.iter().any(|name| is_among(Some(name), PRIVATE));
         (!too_wide && !private && !real.starts_with(self.state)).then_some(real)

@@ -43,9 +43,10 @@ impl Client {
     pub fn connect(run: &RunDir) -> Result<Self> {
         match with_address(run.path(), UnixStream::connect) {
             Ok(socket) => Ok(Self(socket.into())),
-            Err(_) if !run.state().is_live() => {
-                Err(Error::Refused(format!("run {} has ended; `septum start` begins one that stays up", run.id())))
-            }
+            Err(_) if !run.state().is_live() => Err(Error::Refused(format!(
+                "run {} has ended; `septum start` begins one that stays up",
+                run.id()
+            ))),
             Err(error) => Err(error).at("reach the supervisor of", run.path()),
         }
     }
@@ -108,7 +109,12 @@ impl Client {
         self.call(Call::OpenPty, None)?.1.required().during("receive a terminal")
     }
 
-    pub(crate) fn spawn_on_terminal(self, launch: Launch, stdio: Stdio, foreground: bool) -> Result<Child> {
+    pub(crate) fn spawn_on_terminal(
+        self,
+        launch: Launch,
+        stdio: Stdio,
+        foreground: bool,
+    ) -> Result<Child> {
         let call = Json(Call::Exec { launch, umask: umask(), foreground });
         self.0.send_with(&call, &stdio.slots()).during("reach the supervisor")?;
         set_socket_timeout(&self.0, Timeout::Recv, None).during("reach the supervisor")?;
@@ -164,7 +170,8 @@ impl Child {
         };
         let exit = loop {
             let [out, err] = open.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd));
-            let [.., ended] = readable([out, err, Some(self.as_fd())], None).during("read output")?;
+            let [.., ended] =
+                readable([out, err, Some(self.as_fd())], None).during("read output")?;
             let event = ended.then(|| self.event()).transpose()?;
             open.iter_mut().zip(&mut texts).for_each(|(pipe, text)| read(pipe, text));
             if let Some(Event::Exited(exit)) = event {

@@ -15,7 +15,10 @@ pub(crate) const SOCKET: &str = "control";
 
 /// Calls `use_it` with a name for the socket that fits a socket address, however deep the state
 /// directory lies.
-pub(crate) fn with_address<T>(run: &Path, use_it: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
+pub(crate) fn with_address<T>(
+    run: &Path,
+    use_it: impl FnOnce(PathBuf) -> io::Result<T>,
+) -> io::Result<T> {
     let direct = run.join(SOCKET);
     if direct.as_os_str().len() < 108 {
         return use_it(direct);

@@ -38,7 +38,9 @@ pub enum Network {
 /// What becomes of a command.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Event {
-    Stopped { signal: i32 },
+    Stopped {
+        signal: i32,
+    },
     /// What the person is to be asked now, if anything. Only a terminal gets these.
     Prompt(Option<Prompt>),
     Exited(Exit),
@@ -62,7 +64,11 @@ pub enum Prompt {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Call {
     /// With the slots of [`septum_jail::Stdio`].
-    Exec { launch: Launch, umask: u32, foreground: bool },
+    Exec {
+        launch: Launch,
+        umask: u32,
+        foreground: bool,
+    },
     /// Replies with the master side.
     OpenPty,
     Authority(AuthorityCall),
@@ -73,8 +79,13 @@ pub(crate) enum Call {
     Stop,
     /// From here on, only on a command's connection.
     Job(JobOrder),
-    Answer { id: String, answer: Answer },
-    Takeover { resume: bool },
+    Answer {
+        id: String,
+        answer: Answer,
+    },
+    Takeover {
+        resume: bool,
+    },
     /// With the streams that background processes may still write to, which are read and dropped.
     Drain,
 }

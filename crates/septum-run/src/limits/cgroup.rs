@@ -27,7 +27,10 @@ pub(crate) struct Cgroup {
 enum Kind {
     V1,
     /// `vacated` is the caller's cgroup, where the supervisor had to leave it for a child.
-    V2 { vacated: Option<PathBuf>, scope: bool },
+    V2 {
+        vacated: Option<PathBuf>,
+        scope: bool,
+    },
 }
 
 impl Cgroup {
@@ -36,7 +39,8 @@ impl Cgroup {
         let name = format!("{PREFIX}{run_id}");
         let own = memberships();
         let v1 = |wanted: &str| {
-            let (controllers, path) = own.iter().find(|(list, _)| list.split(',').any(|c| c == wanted))?;
+            let (controllers, path) =
+                own.iter().find(|(list, _)| list.split(',').any(|c| c == wanted))?;
             writable(Path::new(MOUNT).join(controllers).join(path)).map(|own| own.join(&name))
         };
         if own.iter().any(|(controllers, _)| controllers.contains("memory")) {
@@ -51,14 +55,21 @@ impl Cgroup {
             };
             let both = |file| offers(file, "memory") && offers(file, "pids");
             let ready = both("cgroup.subtree_control");
-            let usable = ready || (both("cgroup.controllers") && occupants(&own).iter().all(|&pid| is_ours(pid)));
+            let usable = ready
+                || (both("cgroup.controllers") && occupants(&own).iter().all(|&pid| is_ours(pid)));
             let listing = if ready { "cgroup.subtree_control" } else { "cgroup.controllers" };
             let (path, cpu) = (own.join(&name), limits.cpus.is_some() && offers(listing, "cpu"));
             let kind = Kind::V2 { vacated: (!ready).then_some(own), scope };
-            usable.then(|| Self { kind, memory: path.clone(), cpu: cpu.then(|| path.clone()), pids: path })
+            usable.then(|| Self {
+                kind,
+                memory: path.clone(),
+                cpu: cpu.then(|| path.clone()),
+                pids: path,
+            })
         };
         v2(false).or_else(|| {
-            let family: Vec<u32> = occupants(&unified()?).into_iter().filter(|&pid| is_ours(pid)).collect();
+            let family: Vec<u32> =
+                occupants(&unified()?).into_iter().filter(|&pid| is_ours(pid)).collect();
             scope::enter(&name, &family).then(|| v2(true))?
         })
     }
@@ -85,9 +96,15 @@ impl Cgroup {
         }
         // The shepherd comes on top. The kernel has no more than 2^22 ids.
         set(&self.pids, "pids.max", limits.pids.saturating_add(1).min(1 << 22))?;
-        let quota = self.cpu.as_ref().zip(limits.cpus.map(|cpus| (cpus * PERIOD).max(1000.0) as u64));
-        let open = |path: &Path, write| {
-            fs::File::options().read(!write).write(write).open(path).map(OwnedFd::from).at("open", path)
+        let quota =
+            self.cpu.as_ref().zip(limits.cpus.map(|cpus| (cpus * PERIOD).max(1000.0) as u64));
+        let open = |path: &Path, write: bool| {
+            fs::File::options()
+                .read(!write)
+                .write(write)
+                .open(path)
+                .map(OwnedFd::from)
+                .at("open", path)
         };
         if self.kind == Kind::V1 {
             set(&self.memory, "memory.limit_in_bytes", limits.memory)?;
@@ -118,9 +135,12 @@ impl Cgroup {
     pub(crate) fn reached(&self, limits: &Limits) -> Option<Limit> {
         let counted = |directory: &Path, file: &str, key: &str| {
             let events = read(&directory.join(file));
-            events.lines().any(|line| line.split_once(' ').is_some_and(|(k, count)| k == key && count != "0"))
+            events
+                .lines()
+                .any(|line| line.split_once(' ').is_some_and(|(k, count)| k == key && count != "0"))
         };
-        let memory_events = if self.kind == Kind::V1 { "memory.oom_control" } else { "memory.events" };
+        let memory_events =
+            if self.kind == Kind::V1 { "memory.oom_control" } else { "memory.events" };
         if counted(&self.memory, memory_events, "oom_kill") {
             return Some(Limit::Memory(limits.memory));
         }
@@ -132,7 +152,8 @@ impl Cgroup {
         let freeze = || {
             set(&self.memory, "cgroup.freeze", u8::from(frozen))?;
             // One that is waiting for the supervisor freezes on its way out of the kernel.
-            let settled = || read(&self.memory.join("cgroup.events")).contains("frozen 1") == frozen;
+            let settled =
+                || read(&self.memory.join("cgroup.events")).contains("frozen 1") == frozen;
             scope::wait_for(std::time::Duration::from_secs(1), settled);
             Ok(())
         };
@@ -159,21 +180,27 @@ impl Cgroup {
 
     /// Where the supervisor lives while the caller's cgroup has to be empty.
     fn refuge(&self) -> Option<PathBuf> {
-        matches!(self.kind, Kind::V2 { vacated: Some(_), .. }).then(|| self.memory.with_extension("supervisor"))
+        matches!(self.kind, Kind::V2 { vacated: Some(_), .. })
+            .then(|| self.memory.with_extension("supervisor"))
     }
 
     fn controllers(&self, sign: char) -> String {
-        format!("{sign}memory {sign}pids{}", if self.limits_cpu() { format!(" {sign}cpu") } else { String::new() })
+        format!(
+            "{sign}memory {sign}pids{}",
+            if self.limits_cpu() { format!(" {sign}cpu") } else { String::new() }
+        )
     }
 }
 
 fn remove_directories(directories: &[PathBuf]) {
     let is_ours = |path: &&PathBuf| {
-        path.starts_with(MOUNT) && path.file_name().is_some_and(|n| n.to_string_lossy().starts_with(PREFIX))
+        path.starts_with(MOUNT)
+            && path.file_name().is_some_and(|n| n.to_string_lossy().starts_with(PREFIX))
     };
     for directory in directories.iter().filter(is_ours) {
         // A killed process leaves its cgroup a moment after its end is reported.
-        let gone = || !fs::remove_dir(directory).is_err_and(|e| e.kind() == io::ErrorKind::ResourceBusy);
+        let gone =
+            || !fs::remove_dir(directory).is_err_and(|e| e.kind() == io::ErrorKind::ResourceBusy);
         scope::wait_for(std::time::Duration::from_secs(2), gone);
     }
 }

@@ -34,7 +34,8 @@ impl Disk {
     /// Whether the run's files take `room` or more. `unnamed` tells the size of those that are open
     /// but deleted.
     pub(super) fn fills(&mut self, room: u64, unnamed: impl FnOnce() -> u64) -> bool {
-        let fallen = |(root, was): &(PathBuf, u64)| was.saturating_sub(free_bytes(root).unwrap_or(*was));
+        let fallen =
+            |(root, was): &(PathBuf, u64)| was.saturating_sub(free_bytes(root).unwrap_or(*was));
         let fallen: u64 = self.roots.iter().map(fallen).sum();
         let (counted, fallen_then) = self.counted;
         let estimate = counted + fallen.saturating_sub(fallen_then);
@@ -60,7 +61,8 @@ impl Disk {
                 Ok(entries) => entries,
                 Err(error) => {
                     // An overlay's own work directory has mode 0, and is empty.
-                    whole &= error.kind() == std::io::ErrorKind::NotFound || self.is_work(&directory);
+                    whole &=
+                        error.kind() == std::io::ErrorKind::NotFound || self.is_work(&directory);
                     continue;
                 }
             };
@@ -85,7 +87,8 @@ impl Disk {
     }
 
     fn is_work(&self, directory: &Path) -> bool {
-        let above = |(root, _): &(PathBuf, u64)| directory.parent().and_then(Path::parent) == Some(root);
+        let above =
+            |(root, _): &(PathBuf, u64)| directory.parent().and_then(Path::parent) == Some(root);
         directory.ends_with("work") && self.roots.first().is_some_and(above)
     }
 }

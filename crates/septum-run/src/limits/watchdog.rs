@@ -62,9 +62,12 @@ impl Watchdog {
         let mut pause = Duration::from_millis(50);
         if cgroup.is_none() {
             // Resident sizes count shared pages many times over, so they only raise the question.
-            let exact = |p: &Process| jail.processes().proportional_bytes(p.pid).unwrap_or(p.resident_bytes);
+            let exact = |p: &Process| {
+                jail.processes().proportional_bytes(p.pid).unwrap_or(p.resident_bytes)
+            };
             let held = usage.memory_bytes + self.sweep.1;
-            let exactly = || (processes.iter().map(exact).sum::<u64>() + temporary).max(self.sweep.1);
+            let exactly =
+                || (processes.iter().map(exact).sum::<u64>() + temporary).max(self.sweep.1);
             if held > limits.memory && exactly() > limits.memory {
                 return Verdict::Reached(Limit::Memory(limits.memory));
             }
@@ -74,7 +77,8 @@ impl Watchdog {
             // The nearer a limit, the sooner it can be reached: a process takes about 100 µs to
             // make, and a megabyte about 250 µs to fill.
             let memory = limits.memory.saturating_sub(held) / (4 << 10);
-            pause = pause.min(Duration::from_micros(memory.min((limits.pids - usage.processes) * 100)));
+            pause =
+                pause.min(Duration::from_micros(memory.min((limits.pids - usage.processes) * 100)));
         }
         pause = pause.min(Duration::from_micros(limits.disk >> 13));
         let shared_by_kernel = cgroup.is_some_and(Cgroup::limits_cpu);
@@ -86,10 +90,16 @@ impl Watchdog {
     }
 
     /// What only shows once the command has ended, before what it left behind is killed.
-    pub(crate) fn last_look(&mut self, jail: &Jail, cgroup: Option<&Cgroup>, status: u8) -> Option<Limit> {
+    pub(crate) fn last_look(
+        &mut self,
+        jail: &Jail,
+        cgroup: Option<&Cgroup>,
+        status: u8,
+    ) -> Option<Limit> {
         let limits = self.limits;
         let file_too_large = i32::from(status) == 128 + rustix::process::Signal::XFSZ.as_raw();
-        let full = file_too_large || self.disk.fills(limits.disk.saturating_sub(temporary_bytes(jail)), || 0);
+        let full = file_too_large
+            || self.disk.fills(limits.disk.saturating_sub(temporary_bytes(jail)), || 0);
         let crowded = || {
             // The command itself, now gone, was one of them.
             let count = usage(jail, &jail.processes().list(), 0).processes;
@@ -100,8 +110,14 @@ impl Watchdog {
     }
 
     pub(crate) fn usage(jail: &Jail, limits: &Limits) -> Usage {
-        let (memory_limit, cpu_limit, process_limit) = (Some(limits.memory), limits.cpus, Some(limits.pids));
-        Usage { memory_limit, cpu_limit, process_limit, ..usage(jail, &jail.processes().list(), temporary_bytes(jail)) }
+        let (memory_limit, cpu_limit, process_limit) =
+            (Some(limits.memory), limits.cpus, Some(limits.pids));
+        Usage {
+            memory_limit,
+            cpu_limit,
+            process_limit,
+            ..usage(jail, &jail.processes().list(), temporary_bytes(jail))
+        }
     }
 
     fn ahead_by(&mut self, cpu_seconds: f64) -> Option<Duration> {
@@ -127,7 +143,8 @@ fn usage(jail: &Jail, processes: &[Process], temporary: u64) -> Usage {
 
 /// The box's `/tmp` and its like share one tmpfs with its root.
 fn temporary_bytes(jail: &Jail) -> u64 {
-    rustix::fs::fstatvfs(jail.root()).map_or(0, |space| (space.f_blocks - space.f_bfree) * space.f_frsize)
+    rustix::fs::fstatvfs(jail.root())
+        .map_or(0, |space| (space.f_blocks - space.f_bfree) * space.f_frsize)
 }
 
 #[derive(Default)]

@@ -21,7 +21,7 @@ use crate::config::{self, Sources};
 use crate::error::{At, Error, Result};
 use crate::fingerprint::Enforced;
 use crate::limits::{Cgroup, Disk, Limits, Watchdog};
-use crate::network::Network;
+use crate::network::{Network, tape::Tape};
 use crate::scratch::Scratch;
 use crate::store::{RunDir, Store};
 use crate::{Launch, control, terminal};
@@ -65,20 +65,32 @@ impl Run {
         recover(&store, remark)?;
 
         let cwd = std::env::current_dir().during("find the current directory")?;
-        let home_as_given = std::env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some());
-        let home_as_given: PathBuf = home_as_given.unwrap_or("/home/user".into()).components().collect();
+        let home_as_given =
+            std::env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some());
+        let home_as_given: PathBuf =
+            home_as_given.unwrap_or("/home/user".into()).components().collect();
         let home = home_as_given.canonicalize().unwrap_or_else(|_| home_as_given.clone());
         let project = Project::discover(&cwd, &home)?;
         let septum = setup.septum.take().unwrap_or("/proc/self/exe".into());
 
-        let words: Vec<String> = setup.command.iter().map(|word| word.to_string_lossy().into()).collect();
+        let words: Vec<String> =
+            setup.command.iter().map(|word| word.to_string_lossy().into()).collect();
         let (flags, file) = (std::mem::take(&mut setup.flags), setup.policy_file.as_deref());
-        let sources = Sources { flags, file, project: &project.root, home: &home, command: &words, septum: &septum };
+        let sources = Sources {
+            flags,
+            file,
+            project: &project.root,
+            home: &home,
+            command: &words,
+            septum: &septum,
+        };
         let loaded = config::load(sources, &store)?;
         project.remark.iter().chain(&loaded.remarks).for_each(|text| remark(text));
 
-        let beside_a_person = [rustix::stdio::stdin(), rustix::stdio::stdout()].iter().all(rustix::termios::isatty);
-        let default = if loaded.agent.is_some() && beside_a_person { Mode::Live } else { Mode::Staged };
+        let beside_a_person =
+            [rustix::stdio::stdin(), rustix::stdio::stdout()].iter().all(rustix::termios::isatty);
+        let default =
+            if loaded.agent.is_some() && beside_a_person { Mode::Live } else { Mode::Staged };
         let mode = loaded.policy.run.mode.unwrap_or(default);
         // Arguments need not be text, so the originals stand unless a profile has added some.
         let argv = match loaded.command == words {
@@ -102,12 +114,22 @@ impl Run {
 }
 
 impl Ground {
-    fn build(self, shell: Shell, dir: RunDir, setup: &Setup) -> Result<(Arc<Shared>, UnixListener)> {
+    fn build(
+        self,
+        shell: Shell,
+        dir: RunDir,
+        setup: &Setup,
+    ) -> Result<(Arc<Shared>, UnixListener)> {
         let (store, policy) = (dir.store(), &self.policy);
         let project_dir = store.project_dir(&self.project.root)?;
-        let scratch = Scratch::new(dir.path(), &project_dir, blueprint::beside(&self.project.root, &self.home));
+        let scratch = Scratch::new(
+            dir.path(),
+            &project_dir,
+            blueprint::beside(&self.project.root, &self.home),
+        );
         let stage = self.stage(&dir, project_dir, &scratch)?;
-        let (network, furnishings) = Network::prepare(policy, dir.path(), setup.stays_up)?;
+        let (network, furnishings) =
+            Network::prepare(policy, dir.path(), setup.stays_up, Tape::Off)?;
 
         let limits = Limits::new(policy, store.root());
         let cgroup = Cgroup::locate(dir.id(), &limits);
@@ -126,19 +148,22 @@ impl Ground {
         let mut plan = blueprint::plan(site, &limits, cgroup.as_ref())?;
         setup.edit_plan.inspect(|edit| edit(&mut plan));
         let start = self.describe(&dir, &plan, &limits, cgroup.as_ref())?;
-        let joined = cgroup.as_ref().map(|cgroup| cgroup.create(&limits)).transpose()?.unwrap_or_default();
+        let joined =
+            cgroup.as_ref().map(|cgroup| cgroup.create(&limits)).transpose()?.unwrap_or_default();
 
         let (alarm, terminals) = (Arc::new(Alarm::new()?), Arc::<Bells>::default());
         let (jail, opened) = shell.build(plan, &joined, || -> Result<_> {
             let mut env = blueprint::environment(policy, &self.home_as_given, dir.id());
             env.extend(furnishings.env.iter().map(|(name, value)| (name.into(), value.into())));
-            let listener = control::with_address(dir.path(), UnixListener::bind).at("listen in", dir.path())?;
+            let listener = control::with_address(dir.path(), UnixListener::bind)
+                .at("listen in", dir.path())?;
             Ok((self.open_records(&dir, &start, &alarm, &terminals)?, env, listener))
         })?;
         let ((log, authority), env, listener) = opened?;
 
         let live = stage.layers().filter(|layer| matches!(layer.tree.kind, TreeKind::Live));
-        let written = [dir.path().to_owned()].into_iter().chain(live.map(|layer| layer.tree.real.clone()));
+        let written =
+            [dir.path().to_owned()].into_iter().chain(live.map(|layer| layer.tree.real.clone()));
         let shared = Arc::new(Shared {
             watchdog: Mutex::new(Watchdog::new(limits, Disk::new(written))),
             signals: terminal::catch_signals()?,
@@ -163,7 +188,8 @@ impl Ground {
             alarm,
             terminals,
         });
-        *lock(&shared.attached) = Some(shared.attach_network(shared.jail.network(), shared.authority.run())?);
+        *lock(&shared.attached) =
+            Some(shared.attach_network(shared.jail.network(), shared.authority.run())?);
         Ok((shared, listener))
     }
 
@@ -171,7 +197,8 @@ impl Ground {
     fn stage(&self, dir: &RunDir, project_dir: PathBuf, scratch: &Scratch) -> Result<Stage> {
         let (root, state) = (&self.project.root, dir.store().root());
         let mut reals = vec![root.clone()];
-        let mut further: Vec<&PathBuf> = self.project.git_dir.iter().chain(&self.policy.files.write).collect();
+        let mut further: Vec<&PathBuf> =
+            self.project.git_dir.iter().chain(&self.policy.files.write).collect();
         further.sort();
         for path in further {
             if !reals.iter().any(|real| path.starts_with(real)) {
@@ -184,7 +211,10 @@ impl Ground {
             let nothing = PathSet::default();
             let hide = if real == *root { &self.policy.files.hide } else { &nothing };
             let owner = blueprint::owner(self.identity, &real)?;
-            let survey = septum_project::survey(&real, &SurveyOptions { state_dir: &project_dir, hide, owner })?;
+            let survey = septum_project::survey(
+                &real,
+                &SurveyOptions { state_dir: &project_dir, hide, owner },
+            )?;
             if let Some(mount) = survey.mounts.first().filter(|_| self.mode != Mode::Live) {
                 return Err(Error::Refused(format!(
                     "cannot stage {}: a filesystem is mounted at {}, and the kernel cannot stage across \
@@ -196,11 +226,18 @@ impl Ground {
             let kind = if self.mode == Mode::Live { TreeKind::Live } else { TreeKind::Staged };
             trees.push(Tree { real, kind, survey: Some(survey) });
         }
-        for (real, corner) in [(Some(self.home.as_path()), Scratch::HOME), (scratch.beside(), Scratch::BESIDE)] {
+        for (real, corner) in
+            [(Some(self.home.as_path()), Scratch::HOME), (scratch.beside(), Scratch::BESIDE)]
+        {
             let kind = TreeKind::Kept { upper: scratch.written(corner) };
             trees.extend(real.map(|real| Tree { real: real.to_owned(), kind, survey: None }));
         }
-        let places = Places { state: state.to_owned(), project: project_dir, run: dir.path().to_owned(), home: self.home.clone() };
+        let places = Places {
+            state: state.to_owned(),
+            project: project_dir,
+            run: dir.path().to_owned(),
+            home: self.home.clone(),
+        };
         Ok(Stage::prepare(places, trees)?)
     }
 
@@ -221,16 +258,28 @@ impl Ground {
 
     /// The person's settings without their credentials, and an agent's first state.
     fn home_files(&self, store: &Store, scratch: &Scratch) -> Result<Vec<HomeFile>> {
-        let mut files = septum_project::home_settings(&self.home, &self.project.root, &|name| std::env::var_os(name));
+        let mut files = septum_project::home_settings(&self.home, &self.project.root, &|name| {
+            std::env::var_os(name)
+        });
         let kept = scratch.kept().join(Scratch::HOME);
         let seeds = config::seeds(&self.policy, store, &self.home)?.into_iter();
         let fresh = seeds.filter(|seed| kept.join(&seed.path).symlink_metadata().is_err());
-        files.extend(fresh.map(|seed| HomeFile { path: seed.path, bytes: seed.bytes, mode: 0o600 }));
+        files.extend(fresh.map(|seed| HomeFile {
+            path: seed.path,
+            bytes: seed.bytes,
+            mode: 0o600,
+        }));
         Ok(files)
     }
 
     /// Notes what is enforced in the register, and gives the log's first record.
-    fn describe(&self, dir: &RunDir, plan: &Plan, limits: &Limits, cgroup: Option<&Cgroup>) -> Result<Event> {
+    fn describe(
+        &self,
+        dir: &RunDir,
+        plan: &Plan,
+        limits: &Limits,
+        cgroup: Option<&Cgroup>,
+    ) -> Result<Event> {
         let enforced = Enforced {
             policy: &self.policy,
             home: &self.home,
@@ -260,7 +309,13 @@ impl Ground {
         Ok(Event { resource, detail: Some(detail), ..Event::new(Kind::Start) })
     }
 
-    fn open_records(&self, dir: &RunDir, start: &Event, alarm: &Arc<Alarm>, terminals: &Arc<Bells>) -> Result<(Arc<Log>, Authority)> {
+    fn open_records(
+        &self,
+        dir: &RunDir,
+        start: &Event,
+        alarm: &Arc<Alarm>,
+        terminals: &Arc<Bells>,
+    ) -> Result<(Arc<Log>, Authority)> {
         let run = &self.policy.run;
         let identity = septum_audit::Identity {
             run_id: dir.id().to_owned(),
@@ -275,7 +330,9 @@ impl Ground {
         let hooks = Hooks {
             septum: self.septum.clone(),
             questions_changed: Box::new(move || terminals.ring()),
-            audit_broke: Box::new(move |cause| alarm.raise(format!("the audit log cannot be written: {cause}"))),
+            audit_broke: Box::new(move |cause| {
+                alarm.raise(format!("the audit log cannot be written: {cause}"))
+            }),
         };
         Ok((log.clone(), Authority::new(self.policy.clone(), log, hooks)?))
     }

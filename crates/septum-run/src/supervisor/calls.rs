@@ -29,13 +29,19 @@ pub(super) struct Watcher {
 }
 
 impl Watcher {
-    pub(super) fn new(shared: Arc<Shared>, link: Arc<Link>, asker: Arc<Asker>, network: Arc<Attached>) -> Self {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        link: Arc<Link>,
+        asker: Arc<Asker>,
+        network: Arc<Attached>,
+    ) -> Self {
         Self { shared, link, asker, network, last_denied: Arc::default() }
     }
 
     pub(super) fn run(&self, listener: &Listener) {
         if let Err(error) = self.serve(listener) {
-            self.shared.end(Cause::Fault(format!("cannot follow the command's system calls: {error}")));
+            self.shared
+                .end(Cause::Fault(format!("cannot follow the command's system calls: {error}")));
         }
     }
 
@@ -67,7 +73,9 @@ impl Watcher {
             Ok(Call::Refused { name, errno, tripwire }) => {
                 self.record_refusal(&name, errno);
                 if tripwire {
-                    self.shared.take_over(&format!("the workload called {name}, which no development tool does"));
+                    self.shared.take_over(&format!(
+                        "the workload called {name}, which no development tool does"
+                    ));
                 }
                 notice.finish(Err(errno));
             }
@@ -75,7 +83,8 @@ impl Watcher {
     }
 
     fn exec(&self, exec: Exec, notice: Notice) {
-        let repeats = |(denied, when): &(Exec, Instant)| *denied == exec && when.elapsed() < SAME_ATTEMPT;
+        let repeats =
+            |(denied, when): &(Exec, Instant)| *denied == exec && when.elapsed() < SAME_ATTEMPT;
         if lock(&self.last_denied).take_if(|last| repeats(last)).is_some() {
             return notice.finish(Err(Errno::ACCESS));
         }
@@ -114,9 +123,15 @@ impl Watcher {
                 || self.asker.authorize(&request).is_ok()
         };
         if let Some(untraceable) = notice.proceed_and_inspect(accept) {
-            let rule = Some("a debugger holds this process, so only its request could be judged".into());
+            let rule =
+                Some("a debugger holds this process, so only its request could be judged".into());
             let resource = Some(asked.program.to_string_lossy().into());
-            if self.shared.authority.event(Event { resource, rule, ..Event::new(Kind::Notice) }).is_ok() {
+            if self
+                .shared
+                .authority
+                .event(Event { resource, rule, ..Event::new(Kind::Notice) })
+                .is_ok()
+            {
                 untraceable.proceed();
             }
         }
@@ -127,8 +142,13 @@ impl Watcher {
         notice.finish(Err(Errno::ACCESS));
     }
 
-    fn request(&self, exec: &Exec, resolve: &impl Fn(&std::path::Path) -> Option<std::path::PathBuf>) -> Request {
-        let argv: Vec<String> = exec.argv.iter().map(|word| word.to_string_lossy().into()).collect();
+    fn request(
+        &self,
+        exec: &Exec,
+        resolve: &impl Fn(&std::path::Path) -> Option<std::path::PathBuf>,
+    ) -> Request {
+        let argv: Vec<String> =
+            exec.argv.iter().map(|word| word.to_string_lossy().into()).collect();
         let program = exec.program.to_string_lossy();
         let judged = self.shared.authority.policy().judges_commands();
         let script = judged.then(|| septum_policy::script_position(&program, &argv)).flatten();

@@ -57,13 +57,21 @@ pub(super) fn serve(
     foreground: bool,
 ) -> Result<()> {
     if lock(&shared.hold).awaits_person() {
-        return Err(Error::Refused(format!("the run is paused; `septum resume {}` continues it", shared.dir.id())));
+        return Err(Error::Refused(format!(
+            "the run is paused; `septum resume {}` continues it",
+            shared.dir.id()
+        )));
     }
     let ended = || Error::Refused("the run has ended".into());
     let (network, asker, attached) = match &launch.network {
-        Network::Shared => (shared.jail.network(), shared.authority.run(), lock(&shared.attached).clone().ok_or_else(ended)?),
+        Network::Shared => (
+            shared.jail.network(),
+            shared.authority.run(),
+            lock(&shared.attached).clone().ok_or_else(ended)?,
+        ),
         Network::Own { rules, inherit } => {
-            let (network, asker) = (shared.jail.new_network()?, shared.authority.subject(rules, *inherit)?);
+            let (network, asker) =
+                (shared.jail.new_network()?, shared.authority.subject(rules, *inherit)?);
             (network.clone(), asker.clone(), shared.attach_network(network, asker)?)
         }
     };
@@ -71,10 +79,20 @@ pub(super) fn serve(
     let mut env = shared.env.clone();
     env.extend(launch.env.iter().cloned().chain([("PWD".into(), cwd.0.clone().into())]));
     let bell = stdio.terminal.as_ref().map(|_| shared.terminals.add()).transpose()?;
-    let command = Command { argv: launch.argv.clone(), env: env.into_iter().collect(), cwd, umask, foreground };
+    let command = Command {
+        argv: launch.argv.clone(),
+        env: env.into_iter().collect(),
+        cwd,
+        umask,
+        foreground,
+    };
     let job = shared.jail.spawn(command, stdio, &network)?;
 
-    let link = Arc::new(Link { shepherd: job.shepherd, renames: Mutex::default(), denial: Mutex::default() });
+    let link = Arc::new(Link {
+        shepherd: job.shepherd,
+        renames: Mutex::default(),
+        denial: Mutex::default(),
+    });
     let watcher = Watcher::new(shared.clone(), link.clone(), asker, attached);
     spawn(move || watcher.run(&job.listener))?;
     let deadline = launch.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
@@ -83,7 +101,11 @@ pub(super) fn serve(
 }
 
 impl Shared {
-    pub(super) fn attach_network(&self, network: BoxNet, asker: Arc<Asker>) -> Result<Arc<Attached>> {
+    pub(super) fn attach_network(
+        &self,
+        network: BoxNet,
+        asker: Arc<Asker>,
+    ) -> Result<Arc<Attached>> {
         let alarm = self.alarm.clone();
         let socket = move |family, kind| network.socket(family, kind);
         Ok(Arc::new(self.network.attach(socket, asker, move |reason| alarm.raise(reason))?))
@@ -114,7 +136,8 @@ impl Tender<'_> {
         loop {
             let bell = self.bell.as_ref().map(|bell| bell.as_fd());
             let slots = [Some(self.link.shepherd.as_fd()), self.client.map(AsFd::as_fd), bell];
-            let timeout = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let timeout =
+                self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             let [event, call, rung] = readable(slots, timeout).during("wait for the command")?;
             if self.deadline.take_if(|deadline| Instant::now() >= *deadline).is_some() {
                 self.timed_out = true;
@@ -146,15 +169,19 @@ impl Tender<'_> {
             JobEvent::Exited { status } => self.exit(status, None),
             JobEvent::Renamed { token, errno } => {
                 let notice = lock(&self.link.renames).1.remove(&token);
-                notice.into_iter().for_each(|n| n.finish(errno.map_or(Ok(()), |e| Err(Errno::from_raw_os_error(e)))));
+                notice.into_iter().for_each(|n| {
+                    n.finish(errno.map_or(Ok(()), |e| Err(Errno::from_raw_os_error(e))))
+                });
             }
             JobEvent::Failed { errno } => {
-                let program = self.launch.argv.first().map(|word| word.to_string_lossy()).unwrap_or_default();
-                let (status, cause) = match (lock(&self.link.denial).take(), Errno::from_raw_os_error(errno)) {
-                    (Some(denied), _) => (126, format!("denied: {denied}")),
-                    (None, Errno::NOENT) => (127, "not found in the box".into()),
-                    (None, errno) => (126, errno.to_string()),
-                };
+                let program =
+                    self.launch.argv.first().map(|word| word.to_string_lossy()).unwrap_or_default();
+                let (status, cause) =
+                    match (lock(&self.link.denial).take(), Errno::from_raw_os_error(errno)) {
+                        (Some(denied), _) => (126, format!("denied: {denied}")),
+                        (None, Errno::NOENT) => (127, "not found in the box".into()),
+                        (None, errno) => (126, errno.to_string()),
+                    };
                 self.exit(status, Some(escape(&format!("{program}: {cause}")).into()));
             }
         }
@@ -196,8 +223,12 @@ impl Tender<'_> {
             return;
         }
         (self.bell, self.deadline) = (None, None);
-        let exit = match (self.launch.timeout.filter(|_| self.timed_out), self.shared.alarm.cause()) {
-            (Some(timeout), _) => Exit { status: TIMED_OUT, remark: Some(format!("timed out after {}", Span(timeout))) },
+        let exit = match (self.launch.timeout.filter(|_| self.timed_out), self.shared.alarm.cause())
+        {
+            (Some(timeout), _) => Exit {
+                status: TIMED_OUT,
+                remark: Some(format!("timed out after {}", Span(timeout))),
+            },
             (_, Some(cause)) if self.shared.stays_up && status == KILLED => {
                 let status = match cause {
                     Cause::Limit(Limit::Time(_)) => TIMED_OUT,
@@ -210,9 +241,14 @@ impl Tender<'_> {
         };
         if self.shared.stays_up && self.shared.alarm.cause().is_none() {
             let args: Vec<_> = self.launch.argv.iter().map(|word| word.to_string_lossy()).collect();
-            let (outcome, detail) = (Some(format!("exit {}", exit.status)), Some(serde_json::json!({ "args": args })));
+            let (outcome, detail) =
+                (Some(format!("exit {}", exit.status)), Some(serde_json::json!({ "args": args })));
             // A log that cannot be written starts a takeover by itself.
-            let _ = self.shared.authority.event(septum_audit::Event { outcome, detail, ..septum_audit::Event::new(Kind::Exit) });
+            let _ = self.shared.authority.event(septum_audit::Event {
+                outcome,
+                detail,
+                ..septum_audit::Event::new(Kind::Exit)
+            });
         }
         self.tell(Event::Exited(exit));
     }

@@ -33,7 +33,9 @@ fn converse(shared: &Arc<Shared>, client: ToClient) {
                 descriptor = Some(master);
                 Reply::Done
             }),
-            Call::Authority(call) => shared.authority.handle(call).map(Reply::Authority).map_err(Error::Refused),
+            Call::Authority(call) => {
+                shared.authority.handle(call).map(Reply::Authority).map_err(Error::Refused)
+            }
             Call::Pause => shared.pause().map(|()| Reply::Done),
             Call::Resume => shared.resume().map(|()| Reply::Done),
             Call::Usage => Ok(Reply::Usage(Watchdog::usage(&shared.jail, &shared.limits))),

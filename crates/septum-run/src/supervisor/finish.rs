@@ -49,7 +49,8 @@ impl Run {
             FAILED
         });
         if shared.alarm.cause().is_none() {
-            let reached = lock(&shared.watchdog).last_look(&shared.jail, shared.cgroup.as_ref(), status);
+            let reached =
+                lock(&shared.watchdog).last_look(&shared.jail, shared.cgroup.as_ref(), status);
             reached.into_iter().for_each(|limit| shared.reach(limit));
         }
         shared.end(Cause::Stopped);
@@ -58,7 +59,9 @@ impl Run {
         shared.cgroup.iter().for_each(Cgroup::remove);
         shared.jail.wait();
         for mourner in lock(&shared.mourners).drain(..) {
-            let reply = ending.as_ref().map_or_else(|e| Reply::Failed(e.chain()), |e| Reply::Ended(e.clone().into()));
+            let reply = ending
+                .as_ref()
+                .map_or_else(|e| Reply::Failed(e.chain()), |e| Reply::Ended(e.clone().into()));
             let _ = mourner.send(&Json(reply));
         }
         shared.signals.release();
@@ -81,7 +84,12 @@ impl Shared {
             (_, cause, _) => cause,
         };
         let mut remarks: Vec<String> = cause.iter().map(ToString::to_string).collect();
-        remarks.extend(self.keep_home().and_then(|()| Scratch::clear(self.dir.path())).err().map(|e| e.chain()));
+        remarks.extend(
+            self.keep_home()
+                .and_then(|()| Scratch::clear(self.dir.path()))
+                .err()
+                .map(|e| e.chain()),
+        );
 
         let (policy, asker) = (self.authority.policy(), self.authority.run());
         let denials = self.authority.denials();
@@ -97,9 +105,11 @@ impl Shared {
             _ => status,
         };
         let end = Event { outcome: Some(format!("exit {status}")), ..Event::new(Kind::End) };
-        let recorded = self.authority.event(end).map_err(Error::from).and_then(|()| Ok(self.log.finish()?));
+        let recorded =
+            self.authority.event(end).map_err(Error::from).and_then(|()| Ok(self.log.finish()?));
         remarks.extend(recorded.err().map(|error| error.chain()));
-        self.dir.end(if outcome.has_held() { State::Held } else { State::Done }, Some(status.into()))?;
+        self.dir
+            .end(if outcome.has_held() { State::Held } else { State::Done }, Some(status.into()))?;
         let remarks = remarks.iter().map(|remark| escape(remark).into()).collect();
         Ok(Ending { run_id: self.dir.id().to_owned(), status, outcome, limit, denials, remarks })
     }
@@ -121,9 +131,16 @@ pub fn recover(store: &Store, remark: &dyn Fn(&str)) -> Result<()> {
     for run in store.abandoned()? {
         match salvage(store, &run, None) {
             Ok(false) => {}
-            Ok(true) => remark(&format!("run {0} was cut short; its changes are held: `septum diff {0}`", run.id())),
+            Ok(true) => remark(&format!(
+                "run {0} was cut short; its changes are held: `septum diff {0}`",
+                run.id()
+            )),
             // One broken run must not stop every later command.
-            Err(error) => remark(&escape(&format!("cannot clear up after run {}: {}", run.id(), error.chain()))),
+            Err(error) => remark(&escape(&format!(
+                "cannot clear up after run {}: {}",
+                run.id(),
+                error.chain()
+            ))),
         }
     }
     Ok(())
@@ -133,7 +150,11 @@ pub fn recover(store: &Store, remark: &dyn Fn(&str)) -> Result<()> {
 pub(super) fn abandon(store: &Store, id: &str, error: &Error) {
     for run in store.abandoned().into_iter().flatten().filter(|run| run.id() == id) {
         if let Ok(log) = run.log() {
-            let end = Event { outcome: Some(format!("exit {FAILED}")), rule: Some(error.chain()), ..Event::new(Kind::End) };
+            let end = Event {
+                outcome: Some(format!("exit {FAILED}")),
+                rule: Some(error.chain()),
+                ..Event::new(Kind::End)
+            };
             let _ = log.append(&end).and_then(|()| log.finish());
         }
         let _ = salvage(store, &run, Some(FAILED.into()));
@@ -142,7 +163,8 @@ pub(super) fn abandon(store: &Store, id: &str, error: &Error) {
 
 /// Says whether changes are held.
 fn salvage(store: &Store, run: &RunDir, exit: Option<i32>) -> Result<bool> {
-    let cgroups = run.meta().notes.remove(CGROUPS).and_then(|note| Vec::<PathBuf>::deserialize(note).ok());
+    let cgroups =
+        run.meta().notes.remove(CGROUPS).and_then(|note| Vec::<PathBuf>::deserialize(note).ok());
     Cgroup::remove_abandoned(&cgroups.unwrap_or_default());
     let _ = std::fs::remove_file(run.path().join(control::SOCKET));
     Scratch::clear(run.path())?;

@@ -57,7 +57,9 @@ impl Shared {
     pub(super) fn keep_hold(&self) {
         let hold = lock(&self.hold);
         match &hold.takeover {
-            Some((reason, since)) if self.terminals.is_empty() || since.elapsed() > TAKEOVER_PATIENCE => {
+            Some((reason, since))
+                if self.terminals.is_empty() || since.elapsed() > TAKEOVER_PATIENCE =>
+            {
                 self.end(Cause::Takeover(reason.clone()));
             }
             _ if hold.is_frozen() => self.freeze(true),
@@ -97,7 +99,11 @@ impl Shared {
         }
         // The log may be what broke, and the run stops whether or not these are recorded.
         let scene = json!({ "processes": self.jail.processes().command_lines() });
-        let _ = self.authority.event(Event { rule: Some(reason.into()), detail: Some(scene), ..Event::new(Kind::Takeover) });
+        let _ = self.authority.event(Event {
+            rule: Some(reason.into()),
+            detail: Some(scene),
+            ..Event::new(Kind::Takeover)
+        });
         let _ = self.authority.revoke_all("takeover");
         let _ = self.dir.set_state(State::Paused);
         self.terminals.ring();
@@ -108,28 +114,40 @@ impl Shared {
     pub(super) fn reach(&self, limit: Limit) {
         let mut first = false;
         lock(&self.hold).limit.get_or_insert_with(|| {
- first = true;
- limit
- });
+            first = true;
+            limit
+        });
         if !first {
             return;
         }
         let (resource, rule) = (Some(limit.key().into()), Some(format!("the run reached {limit}")));
-        let _ = self.authority.event(Event { resource, rule, outcome: Some("reached".into()), ..Event::new(Kind::Limit) });
+        let _ = self.authority.event(Event {
+            resource,
+            rule,
+            outcome: Some("reached".into()),
+            ..Event::new(Kind::Limit)
+        });
     }
 
     /// What the person is to be asked now.
     pub(super) fn prompt(&self) -> Option<Prompt> {
-        let takeover = lock(&self.hold).takeover().map(|reason| Prompt::Takeover { reason: escape(&reason).into() });
+        let takeover = lock(&self.hold)
+            .takeover()
+            .map(|reason| Prompt::Takeover { reason: escape(&reason).into() });
         takeover.or_else(|| {
             let pending = self.authority.pending().into_iter().next()?;
-            Some(Prompt::Approval { request: pending.summary(), rule: escape(&pending.rule).into(), id: pending.id })
+            Some(Prompt::Approval {
+                request: pending.summary(),
+                rule: escape(&pending.rule).into(),
+                id: pending.id,
+            })
         })
     }
 
     fn freeze(&self, frozen: bool) {
         let by_signal = || Ok(if frozen { self.jail.freeze() } else { self.jail.thaw() }?);
-        let done = self.cgroup.as_ref().and_then(|cgroup| cgroup.freeze(frozen)).unwrap_or_else(by_signal);
+        let done =
+            self.cgroup.as_ref().and_then(|cgroup| cgroup.freeze(frozen)).unwrap_or_else(by_signal);
         if let Err(error) = done {
             self.end(Cause::Fault(error.chain()));
         }

@@ -37,7 +37,7 @@ use crate::limits::{Cgroup, Limit, Limits, Watchdog};
 use crate::network::{Attached, Network};
 use crate::scratch::Scratch;
 use crate::store::RunDir;
-use crate::terminal::{self, Attachment, Tap};
+use crate::terminal::{self, Attachment};
 use crate::{Client, Exit, Launch};
 
 /// A run, supervised by this process. End it with [`Run::finish`].
@@ -128,17 +128,29 @@ impl Run {
     }
 
     /// Runs a command on this process's streams and terminal. Only for a run that does not stay up.
-    pub fn attach(&self, launch: Launch, tap: Option<Tap>) -> Result<Exit> {
+    pub fn attach(&self, launch: Launch) -> Result<Exit> {
         // A stopped supervisor watches no limits, so nothing may run meanwhile.
         let on_suspend = |suspended| self.shared.set_hold(|hold| hold.suspended = suspended);
-        let tap = tap.map(|tap| tap as Tap);
-        let attachment = Attachment { signals: &self.shared.signals, on_suspend: Some(&on_suspend), tap };
+        let attachment =
+            Attachment { signals: &self.shared.signals, on_suspend: Some(&on_suspend) };
         terminal::attach(self.client()?, launch, attachment)
     }
 
     /// Returns once the run is to end: by `stop`, a signal, a limit or a takeover.
     pub fn wait(&self) {
         self.shared.alarm.wait_for_end();
+    }
+
+    /// Ends the run, with its changes held, when nothing more can be read from `lifeline`.
+    pub fn end_with(&self, mut lifeline: std::fs::File) -> Result<()> {
+        let shared = Arc::downgrade(&self.shared);
+        let watch = move || {
+            let _ = std::io::copy(&mut lifeline, &mut std::io::sink());
+            shared.upgrade().inspect(|shared| {
+                shared.end(Cause::Fault("its owner left without stopping it".into()))
+            });
+        };
+        spawn(watch).map(drop)
     }
 }
 

@@ -57,7 +57,8 @@ fn watch(shared: &Arc<Shared>, listener: &UnixListener) -> Result<()> {
         if caller {
             accept(shared, listener);
         }
-        if signal && matches!(shared.signals.take(), Some(Signal::TERM | Signal::INT | Signal::HUP)) {
+        if signal && matches!(shared.signals.take(), Some(Signal::TERM | Signal::INT | Signal::HUP))
+        {
             shared.end(Cause::Stopped);
         }
         if Instant::now() < due || shared.alarm.cause().is_some() {
@@ -128,7 +129,12 @@ impl Shared {
 
 impl Alarm {
     pub(super) fn new() -> Result<Self> {
-        Ok(Self { bell: Bell::new()?, takeover: Mutex::default(), cause: Mutex::default(), ended: Condvar::new() })
+        Ok(Self {
+            bell: Bell::new()?,
+            takeover: Mutex::default(),
+            cause: Mutex::default(),
+            ended: Condvar::new(),
+        })
     }
 
     /// Starts a takeover.
@@ -154,7 +160,9 @@ impl Alarm {
 
 impl Bell {
     fn new() -> Result<Self> {
-        rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map(Self).during("make an eventfd")
+        rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
+            .map(Self)
+            .during("make an eventfd")
     }
 
     fn ring(&self) {

@@ -7,6 +7,7 @@ use rustix::fs::OFlags;
 use rustix::pty::OpenptFlags;
 use rustix::termios::{self, LocalModes, OptionalActions, OutputModes, Termios};
 
+use super::dialog::Screens;
 use super::pump::Pump;
 
 pub(super) struct Console {
@@ -36,13 +37,14 @@ impl Console {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let inner = rustix::pty::ioctl_tiocgptpeer(&master, flags)?;
         rustix::fs::fcntl_setfl(&master, OFlags::NONBLOCK)?;
-        let console = Self {
+        let mut console = Self {
             keys: Pump::new(0, input, master.try_clone()?),
             screen: Pump::new(1, master, output.try_clone_to_owned()?),
             output: output.try_clone_to_owned()?,
             saved: None,
             shared,
         };
+        console.screen.screens = Some(Screens::default());
         console.resize();
         Ok((console, inner))
     }
@@ -65,7 +67,8 @@ impl Console {
             if self.shared {
                 raw.output_modes = saved.output_modes;
             }
-            self.saved = termios::tcsetattr(&self.output, OptionalActions::Now, &raw).ok().map(|()| saved);
+            self.saved =
+                termios::tcsetattr(&self.output, OptionalActions::Now, &raw).ok().map(|()| saved);
             self.resize();
         }
         self.is_taken()
@@ -96,7 +99,12 @@ impl Console {
 
     /// Whether the command reads single keys, as programs that draw their own screen do.
     pub(super) fn is_drawn_on(&self) -> bool {
-        termios::tcgetattr(&self.screen.from).is_ok_and(|modes| !modes.local_modes.contains(LocalModes::ICANON))
+        termios::tcgetattr(&self.screen.from)
+            .is_ok_and(|modes| !modes.local_modes.contains(LocalModes::ICANON))
+    }
+
+    pub(super) fn is_on_alternate_screen(&self) -> bool {
+        self.screen.screens.as_ref().is_some_and(|screens| screens.alternate)
     }
 
     pub(super) fn drop_typed_ahead(&self) {

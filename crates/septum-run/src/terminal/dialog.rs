@@ -27,10 +27,10 @@ pub(super) struct Screens {
 }
 
 impl Dialog {
-    pub(super) fn open(prompt: Prompt, console: &Console, screens: &Screens) -> Self {
+    pub(super) fn open(prompt: Prompt, console: &Console) -> Self {
         // The question goes on whichever screen the workload is not drawing on. Key reporting is
         // set to plain meanwhile.
-        let (enter, leave) = match (screens.alternate, console.is_drawn_on()) {
+        let (enter, leave) = match (console.is_on_alternate_screen(), console.is_drawn_on()) {
             (true, _) => ("\x1b[?1049l\x1b[>0u", "\x1b[<u\x1b[?1049h"),
             (false, true) => ("\x1b[?1049h\x1b[H\x1b[2J\x1b[>0u", "\x1b[<u\x1b[?1049l"),
             (false, false) => ("", ""),
@@ -80,9 +80,9 @@ impl Dialog {
         None
     }
 
-    pub(super) fn close(self, console: &Console, screens: &Screens) {
+    pub(super) fn close(self, console: &Console) {
         console.say(&format!("\r\n{}", self.leave));
-        if screens.alternate {
+        if console.is_on_alternate_screen() {
             console.ask_for_redraw();
         }
     }

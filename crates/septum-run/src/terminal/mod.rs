@@ -22,9 +22,6 @@ use streams::Streams;
 use crate::error::{At, Result};
 use crate::{Client, Exit, Launch};
 
-/// Sees every byte of the streams 0, 1 and 2. All that a terminal shows counts as stream 1.
-pub type Tap<'a> = &'a mut dyn FnMut(usize, &[u8]);
-
 /// How a command is tied to this process.
 pub struct Attachment<'a> {
     /// From [`catch_signals`].
@@ -32,7 +29,6 @@ pub struct Attachment<'a> {
     /// Given where this process is the supervisor, and the box ends with the command. Called with
     /// true before Ctrl-Z stops the process, and with false after.
     pub on_suspend: Option<&'a dyn Fn(bool)>,
-    pub tap: Option<Tap<'a>>,
 }
 
 /// Takes over the signals that a command is to get. Call it before starting any thread.
@@ -49,15 +45,23 @@ pub fn attach(client: Client, launch: Launch, attachment: Attachment) -> Result<
     let terminals = standard.map(isatty);
     let mut stdio = Stdio::default();
     let (mut console, mut foreground) = (None, false);
-    if let Some(output) = [1, 2, 0].into_iter().find(|&stream| terminals[stream]).map(|s| standard[s]) {
+    if let Some(output) =
+        [1, 2, 0].into_iter().find(|&stream| terminals[stream]).map(|s| standard[s])
+    {
         // A pager further down the pipeline needs the keys, unless the command turns out to.
-        let piped = rustix::fs::fstat(stdout()).is_ok_and(|s| FileType::from_raw_mode(s.st_mode).is_fifo());
+        let piped =
+            rustix::fs::fstat(stdout()).is_ok_and(|s| FileType::from_raw_mode(s.st_mode).is_fifo());
         let shared = piped || !terminals[0] || !Console::is_foreground(output);
-        let controlling = || std::fs::File::open("/dev/tty").map(OwnedFd::from).or_else(|_| output.try_clone_to_owned());
+        let controlling = || {
+            std::fs::File::open("/dev/tty")
+                .map(OwnedFd::from)
+                .or_else(|_| output.try_clone_to_owned())
+        };
         let input = if terminals[0] { stdin().try_clone_to_owned() } else { controlling() };
         let master = client.open_pty()?;
-        let (mut opened, inner) =
-            input.and_then(|input| Console::new(master, input, output, shared)).during("set up the terminal")?;
+        let (mut opened, inner) = input
+            .and_then(|input| Console::new(master, input, output, shared))
+            .during("set up the terminal")?;
         foreground = !shared && opened.take();
         (console, stdio.terminal) = (Some(opened), Some(inner));
     }
@@ -65,7 +69,7 @@ pub fn attach(client: Client, launch: Launch, attachment: Attachment) -> Result<
     let mut streams = Streams::default();
     for (number, outer) in standard.into_iter().enumerate() {
         // What outlives a command in a run that stays up must not keep the caller's pipe open.
-        let relay_pipes = attachment.tap.is_some() || (number > 0 && attachment.on_suspend.is_none());
+        let relay_pipes = number > 0 && attachment.on_suspend.is_none();
         let inner = match stdio.terminal.as_ref().filter(|_| terminals[number]) {
             Some(terminal) => terminal.as_fd().try_clone_to_owned().map(Some),
             None => streams.add(number, outer, relay_pipes),

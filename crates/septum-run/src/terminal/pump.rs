@@ -6,6 +6,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
+use super::dialog::Screens;
+
 const CHUNK: usize = 64 << 10;
 /// After the command's end, more than this can only come from something that it left running.
 const LEFT_OVER: usize = 2 << 20;
@@ -18,11 +20,13 @@ pub(super) struct Pump {
     to: Option<OwnedFd>,
     pending: Vec<u8>,
     pub failure: Option<io::Error>,
+    /// Only for what a terminal shows.
+    pub screens: Option<Screens>,
 }
 
 impl Pump {
     pub(super) fn new(stream: usize, from: OwnedFd, to: OwnedFd) -> Self {
-        Self { stream, from, to: Some(to), pending: Vec::new(), failure: None }
+        Self { stream, from, to: Some(to), pending: Vec::new(), failure: None, screens: None }
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -38,8 +42,8 @@ impl Pump {
         })
     }
 
-    /// Moves what is ready, shows `tap` each byte once, and says how many it read.
-    pub(super) fn step(&mut self, tap: &mut dyn FnMut(usize, &[u8])) -> usize {
+    /// Moves what is ready, and says how many it read.
+    pub(super) fn step(&mut self) -> usize {
         let Some(to) = &self.to else { return 0 };
         if !self.pending.is_empty() {
             match rustix::io::write(to, &self.pending) {
@@ -56,21 +60,21 @@ impl Pump {
         }
         self.pending.reserve(CHUNK);
         match rustix::io::read(&self.from, rustix::buffer::spare_capacity(&mut self.pending)) {
-            Err(Errno::AGAIN | Errno::INTR) => {}
+            Ok(1..) | Err(Errno::AGAIN | Errno::INTR) => {}
             Ok(0) | Err(_) => self.to = None,
-            Ok(_) => tap(self.stream, &self.pending),
         }
+        self.screens.iter_mut().for_each(|screens| screens.watch(&self.pending));
         self.pending.len()
     }
 
     /// Passes on all that is waiting. `from` must not block.
-    pub(super) fn flush(&mut self, tap: &mut dyn FnMut(usize, &[u8])) {
+    pub(super) fn flush(&mut self) {
         let mut moved = 0;
         while let Some(to) = self.to.as_ref().map(AsFd::as_fd) {
             if !self.pending.is_empty() {
                 wait_writable(to);
-                self.step(tap);
-            } else if moved > LEFT_OVER || self.step(tap) == 0 {
+                self.step();
+            } else if moved > LEFT_OVER || self.step() == 0 {
                 return;
             } else {
                 moved += self.pending.len();

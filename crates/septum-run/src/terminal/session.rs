@@ -8,7 +8,7 @@ use septum_jail::JobOrder;
 
 use super::Attachment;
 use super::console::Console;
-use super::dialog::{Dialog, Screens};
+use super::dialog::Dialog;
 use super::pump::Pump;
 use super::streams::Streams;
 use crate::control::protocol::Call;
@@ -29,14 +29,26 @@ pub(super) struct Session<'a> {
     stopping: bool,
     prompt: Option<Prompt>,
     dialog: Option<Dialog>,
-    screens: Screens,
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(child: Child, streams: Streams, console: Option<Console>, attachment: Attachment<'a>) -> Self {
+    pub(super) fn new(
+        child: Child,
+        streams: Streams,
+        console: Option<Console>,
+        attachment: Attachment<'a>,
+    ) -> Self {
         let has_keys = console.as_ref().is_some_and(Console::is_taken);
-        let (prompt, dialog, screens) = (None, None, Screens::default());
-        Self { child, streams, console, attachment, has_keys, stopping: false, prompt, dialog, screens }
+        Self {
+            child,
+            streams,
+            console,
+            attachment,
+            has_keys,
+            stopping: false,
+            prompt: None,
+            dialog: None,
+        }
     }
 
     pub(super) fn run(mut self) -> Result<Exit> {
@@ -60,8 +72,10 @@ impl<'a> Session<'a> {
     /// to wait for the foreground.
     fn arrange_terminal(&mut self) -> bool {
         let Some(console) = &mut self.console else { return false };
-        if let Some(stale) = self.dialog.take_if(|dialog| Some(&dialog.prompt) != self.prompt.as_ref()) {
-            stale.close(console, &self.screens);
+        if let Some(stale) =
+            self.dialog.take_if(|dialog| Some(&dialog.prompt) != self.prompt.as_ref())
+        {
+            stale.close(console);
         }
         if !self.has_keys && self.prompt.is_none() {
             console.release();
@@ -71,13 +85,8 @@ impl<'a> Session<'a> {
             return true;
         }
         if let Some(prompt) = self.prompt.clone().filter(|_| self.dialog.is_none()) {
-            let screens = &mut self.screens;
-            let tap = &mut self.attachment.tap;
-            console.screen.flush(&mut |stream, bytes| {
-                screens.watch(bytes);
-                tap.iter_mut().for_each(|tap| tap(stream, bytes));
-            });
-            self.dialog = Some(Dialog::open(prompt, console, &self.screens));
+            console.screen.flush();
+            self.dialog = Some(Dialog::open(prompt, console));
         }
         false
     }
@@ -85,15 +94,19 @@ impl<'a> Session<'a> {
     /// Which are ready: the command's events, signals, keys, the screen, then each other stream.
     fn wait(&self, in_background: bool) -> Result<Vec<bool>> {
         let console = self.console.as_ref();
-        let keys = console.filter(|console| console.is_taken()).and_then(|console| match self.dialog {
-            Some(_) => Some(PollFd::new(&console.keys.from, PollFlags::IN)),
-            None => console.keys.interest(),
-        });
-        let screen = console.filter(|_| self.dialog.is_none()).and_then(|console| console.screen.interest());
+        let keys =
+            console.filter(|console| console.is_taken()).and_then(|console| match self.dialog {
+                Some(_) => Some(PollFd::new(&console.keys.from, PollFlags::IN)),
+                None => console.keys.interest(),
+            });
+        let screen =
+            console.filter(|_| self.dialog.is_none()).and_then(|console| console.screen.interest());
         let events = Some(PollFd::new(&self.child, PollFlags::IN));
         let signals = Some(PollFd::new(self.attachment.signals, PollFlags::IN));
-        let slots: Vec<_> =
-            [events, signals, keys, screen].into_iter().chain(self.streams.pumps.iter().map(Pump::interest)).collect();
+        let slots: Vec<_> = [events, signals, keys, screen]
+            .into_iter()
+            .chain(self.streams.pumps.iter().map(Pump::interest))
+            .collect();
         let mut polled: Vec<PollFd> = slots.iter().flatten().cloned().collect();
         let timeout = in_background.then_some(&FOREGROUND_POLL);
         rustix::io::retry_on_intr(|| poll(&mut polled, timeout)).during("wait for the command")?;
@@ -102,8 +115,6 @@ impl<'a> Session<'a> {
     }
 
     fn relay(&mut self, ready: &[bool]) {
-        let taps = &mut self.attachment.tap;
-        let mut tap = |stream: usize, bytes: &[u8]| taps.iter_mut().for_each(|tap| tap(stream, bytes));
         if let Some(console) = &mut self.console {
             match &mut self.dialog {
                 Some(dialog) if ready[0] => {
@@ -112,25 +123,25 @@ impl<'a> Session<'a> {
                         self.prompt = None;
                     }
                 }
-                None if ready[0] => drop(console.keys.step(&mut tap)),
+                None if ready[0] => drop(console.keys.step()),
                 _ => {}
             }
             if ready[1] {
-                console.screen.step(&mut |stream, bytes| {
-                    self.screens.watch(bytes);
-                    tap(stream, bytes);
-                });
+                console.screen.step();
             }
             // The caller's terminal has gone. Closing ours tells the command.
             if console.keys.has_ended() {
                 self.console = None;
             }
         }
-        for (pump, _) in self.streams.pumps.iter_mut().zip(&ready[2..]).filter(|(_, ready)| **ready) {
-            pump.step(&mut tap);
+        for (pump, _) in self.streams.pumps.iter_mut().zip(&ready[2..]).filter(|(_, ready)| **ready)
+        {
+            pump.step();
         }
         // Closing the pipe of an output that nobody reads gives the command its SIGPIPE.
-        self.streams.pumps.retain(|pump| pump.stream == 0 || !pump.has_ended() || pump.failure.is_some());
+        self.streams
+            .pumps
+            .retain(|pump| pump.stream == 0 || !pump.has_ended() || pump.failure.is_some());
         if self.streams.pumps.iter().any(|pump| pump.failure.is_some()) {
             self.child.kill();
         }
@@ -159,7 +170,7 @@ impl<'a> Session<'a> {
                 }
             }
             Some(console) if console.is_taken() => {
-                console.screen.flush(&mut |_, _| {});
+                console.screen.flush();
                 console.release();
                 // The raw terminal kept Ctrl-Z from the rest of the caller's job.
                 return self.suspend(true);
@@ -183,15 +194,15 @@ impl<'a> Session<'a> {
         self.prompt = None;
         self.arrange_terminal();
         self.streams.rewind();
-        let taps = &mut self.attachment.tap;
         let screen = self.console.iter_mut().map(|console| &mut console.screen);
         let mut outputs: Vec<&mut Pump> =
             self.streams.pumps.iter_mut().filter(|pump| pump.stream > 0).chain(screen).collect();
         for pump in &mut outputs {
-            pump.flush(&mut |stream, bytes| taps.iter_mut().for_each(|tap| tap(stream, bytes)));
+            pump.flush();
             pump.failure.take().map_or(Ok(()), Err).during("write the command's output")?;
         }
-        let open: Vec<_> = outputs.iter().filter(|p| !p.has_ended()).map(|p| Some(p.from.as_fd())).collect();
+        let open: Vec<_> =
+            outputs.iter().filter(|p| !p.has_ended()).map(|p| Some(p.from.as_fd())).collect();
         if !open.is_empty() && self.attachment.on_suspend.is_none() {
             self.child.send(Call::Drain, &open);
         }

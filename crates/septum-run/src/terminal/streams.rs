@@ -23,10 +23,15 @@ pub(super) struct Streams {
 
 impl Streams {
     /// What the box gets for the caller's stream `number`: `None` for `/dev/null`.
-    pub(super) fn add(&mut self, number: usize, outer: BorrowedFd, relay_pipes: bool) -> io::Result<Option<OwnedFd>> {
+    pub(super) fn add(
+        &mut self,
+        number: usize,
+        outer: BorrowedFd,
+        relay_pipes: bool,
+    ) -> io::Result<Option<OwnedFd>> {
         let stat = rustix::fs::fstat(outer)?;
         let kind = FileType::from_raw_mode(stat.st_mode);
-        if kind == FileType::CharacterDevice && stat.st_rdev == rustix::fs::makedev(1, 3) && !(relay_pipes && number > 0) {
+        if kind == FileType::CharacterDevice && stat.st_rdev == rustix::fs::makedev(1, 3) {
             return Ok(None);
         }
         let outer = outer.try_clone_to_owned()?;
@@ -34,7 +39,9 @@ impl Streams {
             return Ok(Some(outer));
         }
         // With `2>&1`, one pipe keeps the order of the two.
-        let same = |(first, _): &(Stat, OwnedFd)| (first.st_dev, first.st_ino) == (stat.st_dev, stat.st_ino);
+        let same = |(first, _): &(Stat, OwnedFd)| {
+            (first.st_dev, first.st_ino) == (stat.st_dev, stat.st_ino)
+        };
         if let Some((_, shared)) = self.output.take_if(|output| number == 2 && same(output)) {
             return Ok(Some(shared));
         }
@@ -48,7 +55,8 @@ impl Streams {
             return Ok(Some(reader));
         }
         rustix::fs::fcntl_setfl(&reader, OFlags::NONBLOCK)?;
-        self.output = (number == 1).then(|| writer.try_clone().map(|shared| (stat, shared))).transpose()?;
+        self.output =
+            (number == 1).then(|| writer.try_clone().map(|shared| (stat, shared))).transpose()?;
         self.pumps.push(Pump::new(number, reader, outer));
         Ok(Some(writer))
     }
@@ -61,7 +69,8 @@ impl Streams {
     /// Gives back the input that the command did not read, for `while read; do …; done <file`.
     pub(super) fn rewind(&self) {
         let Some((file, pipe)) = &self.input else { return };
-        let buffered: usize = self.pumps.iter().filter(|pump| pump.stream == 0).map(Pump::undelivered).sum();
+        let buffered: usize =
+            self.pumps.iter().filter(|pump| pump.stream == 0).map(Pump::undelivered).sum();
         let unread = rustix::io::ioctl_fionread(pipe).unwrap_or(0) + buffered as u64;
         let _ = rustix::fs::seek(file, SeekFrom::Current(-(unread as i64)));
     }

@@ -9,6 +9,11 @@ mod score;
 
 use std::process::ExitCode;
 
+pub use score::respell;
+use septum_run::store::Store;
+
+use crate::report;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     #[command(flatten)]
@@ -27,6 +32,9 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        if matches!(self, Self::Changes(_) | Self::Records(_)) {
+            septum_run::recover(&Store::open()?, &|text| report::remark(text))?;
+        }
         match self {
             Self::Runs(command) => command.run(),
             Self::Changes(command) => command.run(),

@@ -1,0 +1,81 @@
+//! `septum doctor`.
+
+mod checks;
+mod trial;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anstyle::AnsiColor;
+use septum_policy::{Mode, Policy};
+use septum_run::config::{self, Sources};
+use septum_run::fingerprint::Enforced;
+use septum_run::store::{Store, current_project};
+use septum_taxonomy::Layer;
+use serde_json::json;
+pub use trial::Trial;
+
+use crate::report;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let store = Store::open()?;
+    septum_run::recover(&store, &|text| report::remark(text))?;
+    let checks::Findings { checks, cgroup } = checks::run(&store)?;
+    let ok = checks.iter().all(|check| check.ok == Some(true));
+
+    let (project, home) = (current_project()?, std::env::home_dir().unwrap_or_default());
+    let (flags, septum) = (Policy::default(), "/proc/self/exe".as_ref());
+    let sources =
+        Sources { flags, file: None, project: &project, home: &home, command: &[], septum };
+    let loaded = config::load(sources, &store)?;
+    loaded.remarks.iter().for_each(report::remark);
+    let enforced = Enforced {
+        policy: &loaded.policy,
+        home: &home,
+        mode: loaded.policy.run.mode.unwrap_or(Mode::Staged),
+        seccomp: true,
+        landlock: true,
+        cgroup,
+        execs_recorded: true,
+        login_inside: false,
+    };
+    // A host on which a trial fails has earned no figure.
+    let fingerprint = ok.then(|| enforced.fingerprint().to_string());
+    let layers =
+        if ok { Layer::ALL.map(|layer| enforced.reason(layer)).into() } else { Vec::new() };
+
+    if args.json {
+        report::json(
+            &json!({ "ok": ok, "checks": checks, "fingerprint": fingerprint, "layers": layers }),
+        )?;
+        return Ok(ExitCode::from(u8::from(!ok)));
+    }
+    let mut out = anstream::stdout().lock();
+    for check in &checks {
+        let (colour, word) = match check.ok {
+            Some(true) => (AnsiColor::Green, "ok"),
+            Some(false) => (AnsiColor::Red, "missing"),
+            None => (AnsiColor::Yellow, "not tried"),
+        };
+        let (style, detail) =
+            (colour.on_default(), check.detail.replace('\n', &format!("\n{:25}", "")));
+        writeln!(out, "{style}{word:9}{style:#}  {:13} {detail}", check.name)?;
+    }
+    if let Some(fingerprint) = fingerprint {
+        writeln!(out, "\nA run here has the fingerprint {fingerprint}.")?;
+    }
+    for reason in layers {
+        writeln!(out, "  {} is {}: {}", reason.layer, reason.strength, reason.because)?;
+        if let Some(raise) = reason.raise {
+            writeln!(out, "     to raise it: {raise}")?;
+        }
+    }
+    Ok(ExitCode::from(u8::from(!ok)))
+}

@@ -1,0 +1,33 @@
+//! `septum run`.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use septum_run::{Run, Setup};
+
+use crate::options::RunOptions;
+use crate::report;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The command and its arguments
+    #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+pub fn run(Args { command, options }: Args) -> anyhow::Result<ExitCode> {
+    let run = Run::begin(Setup { command, ..options.setup() }, &|text| report::remark(text))?;
+    if io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal() {
+        let (id, fingerprint) = (run.dir().id(), run.dir().meta().fingerprint.unwrap_or_default());
+        report::remark(format_args!("run {id}, {}, fingerprint {fingerprint}", run.mode()));
+    }
+    let status = run.attach(run.command()).map(|exit| {
+        exit.remark.inspect(|remark| report::remark(remark));
+        exit.status
+    });
+    let store = run.dir().store().clone();
+    super::conclude(&store, &run.finish(status)?)
+}
