@@ -1,0 +1,66 @@
+//! Git in the box, and the repository afterwards.
+
+use septum_testkit::Scene;
+
+const SOUND: &str =
+    "git fsck --strict --no-dangling; git status --porcelain; git log -1 --format=%s";
+
+#[test]
+fn a_commit_arrives_also_from_a_worktree_or_a_submodule() {
+    let scene = Scene::with_git();
+    scene
+        .sh("git worktree add -q ../linked; git clone -q . ../library
+            git -c protocol.file.allow=always submodule -q add ../library sub; git commit -qm sub")
+        .ok();
+    for directory in [".", "../linked", "sub"] {
+        let commit = "echo $$ > new; git add new; git commit -qm boxed";
+        let ran = scene.sh(&format!("cd {directory}; septum run -- sh -ec '{commit}'; {SOUND}"));
+        assert_eq!((ran.ok(), ran.err.as_str()), ("boxed", ""), "in {directory}");
+    }
+}
+
+#[test]
+fn git_moves_a_directory() {
+    let scene = Scene::with_git();
+    scene.sh("mkdir -p dir/sub; echo a > dir/sub/a; git add .; git commit -qm dir").ok();
+    scene.run("git mv dir other; git commit -qm moved").ok();
+    assert_eq!(
+        scene.sh(&format!("{SOUND}; ls . other/sub")).ok(),
+        "moved\n.:\nREADME\nother\n\nother/sub:\na"
+    );
+}
+
+#[test]
+fn a_branch_with_editor_settings_checks_out() {
+    let scene = Scene::with_git();
+    scene
+        .sh("git switch -qc b; mkdir .vscode; echo {} > .vscode/settings.json; git add .
+            git commit -qm editor; git switch -q main")
+        .ok();
+    let ran =
+        scene.run("git switch -q b; git config branch.b.remote origin; git status --porcelain");
+    assert_eq!(ran.ok(), "");
+    assert_eq!(scene.sh("git config branch.b.remote; git branch --show-current").ok(), "origin\nb");
+}
+
+#[test]
+fn no_placeholder_shows_inside_or_outside() {
+    let scene = Scene::with_git();
+    let before = scene.sh("ls -A . .git").ok().to_owned();
+    let mut running = scene.spawn(&[], "git status --porcelain --ignored; echo end; read");
+    assert_eq!(running.line(), "end");
+    assert_eq!(scene.sh("ls -A . .git").ok(), before);
+    running.signal(rustix::process::Signal::KILL);
+    running.wait();
+    assert_eq!(scene.sh("ls -A . .git").ok(), before);
+}
+
+#[test]
+fn signing_with_a_key_outside_fails_clearly() {
+    let scene = Scene::with_git();
+    scene
+        .sh("git config --global commit.gpgsign true; git config --global user.signingkey ABCD")
+        .ok();
+    let ran = scene.run("git commit --allow-empty -m signed");
+    assert!(ran.code != 0 && ran.err.contains("sign"), "{ran:?}");
+}

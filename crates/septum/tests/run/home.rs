@@ -1,0 +1,95 @@
+//! What the box shows of the home, and what it keeps.
+
+use septum_testkit::Scene;
+
+#[test]
+fn temporary_places_are_writable_and_private() {
+    let scene = Scene::new();
+    scene.sh("mkdir ~/.cache ~/.npm").ok();
+    let name = scene.root.file_name().unwrap().to_str().unwrap();
+    let each = |action| {
+        format!(
+            "for d in /tmp /var/tmp /dev/shm ${{TMPDIR:-/tmp}} ~/.cache ~/.npm; do f=$d/{name}.x; {action}; done"
+        )
+    };
+    scene.run(&each("mkdir -p $d; echo x > $f")).ok();
+    scene.sh(&each("test ! -e $f")).ok();
+}
+
+#[test]
+fn a_tool_that_links_elsewhere_in_the_home_runs_without_its_neighbours_keys() {
+    let scene = Scene::new();
+    scene.write(
+        "../tools/hello/bin/hello",
+        "#!/bin/sh\ncat $(dirname $(readlink -f $0))/../lib/words",
+    );
+    scene.write("../tools/hello/lib/words", "hello");
+    scene.write("../tools/hello/credentials.json", "canary");
+    scene.write("../.local/share/notes", "canary");
+    let ran = scene.sh("chmod +x ~/tools/hello/bin/hello; mkdir ~/.local/bin; ln -s ~/tools/hello/bin/hello ~/.local/bin
+        PATH=~/.local/bin:$PATH septum run -- sh -c 'hello; grep -rs canary ~; ! touch ~/tools/hello/lib/x'");
+    assert_eq!(ran.ok(), "hello");
+}
+
+#[test]
+fn linked_and_dangling_dotfiles_and_a_linked_home_keep_gits_identity() {
+    let scene = Scene::new();
+    let ran = scene.sh(
+        "mkdir ~/dotfiles; mv ~/.gitconfig ~/dotfiles/git; ln -s dotfiles/git ~/.gitconfig
+        for name in .npmrc .cargo .rustup .config .cache; do ln -s nowhere ~/$name; done
+        ln -s home ~/../link; export HOME=$(dirname ~)/link; cd ~/project
+        septum run -- sh -ec 'git config user.email; cd ~/project; mkdir ~/.cache'",
+    );
+    assert_eq!(ran.ok(), "test@example.com");
+}
+
+#[test]
+fn the_hosts_cache_is_read_and_never_written_and_additions_stay_with_the_project() {
+    let scene = Scene::new();
+    scene.write("../.cargo/registry/old", "old");
+    scene.write("../.cargo/credentials.toml", "canary");
+    let first = "cd ~/.cargo; cat registry/old; echo new > registry/new; echo ! > registry/old
+        mkdir -p ~/.cache/pip; echo wheel > ~/.cache/pip/w; test ! -e credentials.toml";
+    assert_eq!(scene.run(first).ok(), "old");
+    assert_eq!(scene.sh("cd ~/.cargo/registry; ls; cat old").ok(), "old\nold");
+    scene.run_with(&["--discard"], "echo dropped > ~/.cargo/registry/new").ok();
+    assert_eq!(scene.run("cat ~/.cargo/registry/new ~/.cache/pip/w").ok(), "new\nwheel");
+    let other = "mkdir ~/other; cd ~/other; septum run -- sh -c 'cat ~/.cargo/registry/*'";
+    assert_eq!(scene.sh(other).ok(), "old");
+}
+
+#[test]
+fn state_saved_by_lock_and_rename_is_there_next_time() {
+    let scene = Scene::new();
+    scene.write("../keep.toml", "version = 1\n[state]\nkeep = ['.agent.json']");
+    let save = "cd; mkdir .agent.json.lock; cat .agent.json > .new || true; echo once >> .new
+        mv .new .agent.json; rmdir .agent.json.lock; cat .agent.json";
+    let run = || scene.run_with(&["--policy", "../keep.toml"], save);
+    assert_eq!((run().ok(), run().ok()), ("once", "once\nonce"));
+    assert_eq!(scene.read("../.agent.json"), None);
+}
+
+#[test]
+fn the_home_and_the_root_are_never_a_project() {
+    let scene = Scene::new();
+    for place in ["~", "/", "~/.."] {
+        let ran = scene.sh(&format!("cd {place}; septum run -- echo ran"));
+        assert_eq!(ran.exits(125).out, "");
+    }
+}
+
+#[test]
+fn granted_paths_are_read_only_or_staged() {
+    let scene = Scene::new();
+    scene.write("../data/set", "data");
+    scene.write("../lib/code", "old");
+    scene.run("cat ../data/set").exits(1);
+    let script = "cat ../data/set; ! touch ../data/x; echo new > ../lib/code";
+    assert_eq!(scene.run_with(&["--read", "../data", "--write", "../lib"], script).ok(), "data");
+    assert_eq!(
+        (scene.read("../lib/code").unwrap(), scene.read("../data/x")),
+        ("new\n".into(), None)
+    );
+    scene.run_with(&["--read", ".."], "true").exits(125).says("whole home");
+    scene.run_with(&["--read", "../absent"], "true").exits(125).says("absent");
+}

@@ -1,0 +1,35 @@
+//! A caller who is root.
+
+use septum_testkit::Scene;
+
+#[test]
+fn root_sees_no_more_of_the_system_than_a_guest() {
+    let Some(scene) = Scene::as_root() else { return };
+    // A canary in a private copy of /etc stands in for the real private files.
+    let script = "mkdir ~/etc; cp /etc/passwd /etc/group ~/etc; echo canary > ~/etc/private; chmod 600 ~/etc/private
+        echo control > ~/etc/public
+        unshare -m sh -c 'mount --bind ~/etc /etc; septum run -- sh -c \"cat /etc/private /etc/public\"'";
+    assert_eq!(scene.sh(script).out, "control\n");
+    let writable = "find /proc/sys /proc/sysrq-trigger /sys /dev/kmsg -type f -writable 2>/dev/null | head -n1";
+    assert_eq!(scene.run(writable).ok(), "");
+}
+
+#[test]
+fn root_works_on_another_users_tree_and_leaves_it_theirs() {
+    let Some(scene) = Scene::as_root() else { return };
+    scene.sh("git init -q; mkdir dir; echo old > dir/file; git add .; git commit -qm first; chown -R 4321:4321 .; chmod 700 .").ok();
+    scene.run("echo new >> dir/file; git mv dir moved; echo new > added; git add .; git commit -qm second").ok();
+    assert_eq!(scene.read("moved/file").unwrap(), "old\nnew\n");
+    assert_eq!(scene.sh("find . -printf '%U:%G\\n' | sort -u").ok(), "4321:4321");
+}
+
+#[test]
+fn a_tree_of_mixed_owners_can_be_edited() {
+    let Some(scene) = Scene::as_root() else { return };
+    scene.sh("mkdir dir; echo old > dir/file; chown -R 4321:4322 dir").ok();
+    scene.run("echo new >> dir/file; tar cf - --owner 77 dir | tar xf - -C /tmp").ok();
+    assert_eq!(
+        scene.sh("cat dir/file; stat -c %u:%g dir dir/file").ok(),
+        "old\nnew\n4321:4322\n4321:4322"
+    );
+}
