@@ -30,6 +30,8 @@ mod live;
 #[doc(hidden)]
 pub mod network;
 #[doc(hidden)]
+pub mod record;
+#[doc(hidden)]
 pub mod review;
 mod sandbox;
 mod scratch;

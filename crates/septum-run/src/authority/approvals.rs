@@ -201,6 +201,10 @@ impl Drop for Raised {
 }
 
 impl Question {
+    pub fn is_open_as(&self, id: &str) -> bool {
+        self.shown.id == id && self.is_open()
+    }
+
     fn is_open(&self) -> bool {
         self.answer.is_none() && Instant::now() < self.deadline
     }

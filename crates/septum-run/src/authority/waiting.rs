@@ -23,6 +23,18 @@ pub struct Petition {
 }
 
 impl Waiting {
+    /// Whether [`Self::wait`] would return at once. For a caller that may give up: it waits `time`.
+    pub fn is_settled_within(&self, time: std::time::Duration) -> bool {
+        let Raised { authority, subject, request, id, .. } = &self.raised;
+        let open = |state: &mut State| {
+            let decision = decide(authority.standing(state, *subject), request, &self.objections);
+            state.questions.iter().any(|question| question.is_open_as(id))
+                && matches!(decision, Decision::Ask { .. })
+        };
+        let waited = authority.0.answered.wait_timeout_while(authority.state(), time, open);
+        waited.map_or(true, |(_, result)| !result.timed_out())
+    }
+
     /// Blocks until a person answers, the question expires or its lease is revoked.
     pub fn wait(self) -> Result<Allowed, Denied> {
         let Raised { authority, subject, request, .. } = &self.raised;

@@ -19,6 +19,7 @@ use septum_project::{HomeFile, Shim, ShimKind};
 use crate::error::{At, Error, Result};
 use crate::limits::{Cgroup, Limits};
 use crate::network::Furnishings;
+use crate::record::Scene;
 use crate::scratch::Scratch;
 
 /// Room in the box's tmpfs for its skeleton and stand-ins, beyond the disk limit.
@@ -31,6 +32,7 @@ pub(crate) struct Site<'a> {
     pub home_as_given: &'a Path,
     pub project: &'a Path,
     pub state: &'a Path,
+    pub scene: Option<&'a Scene>,
     pub policy: &'a Policy,
     pub stage: &'a Stage,
     pub scratch: &'a Scratch,
@@ -45,15 +47,17 @@ struct Blueprint<'a> {
     home_as_given: &'a Path,
     project: &'a Path,
     state: &'a Path,
+    /// In a replay, the trees are copies that stand where the originals stood.
+    scene: Option<&'a Scene>,
     /// The host's directories that the workload can change.
     trees: Vec<&'a Path>,
 }
 
 pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Result<Plan> {
-    let Site { identity, home, home_as_given, project, state, .. } = site;
+    let Site { identity, home, home_as_given, project, state, scene, .. } = site;
     let layers: Vec<Layer> =
         site.stage.layers().filter(|layer| layer.tree.survey.is_some()).collect();
-    let trees = layers.iter().map(|layer| layer.tree.real.as_path()).collect();
+    let trees = layers.iter().map(|layer| Scene::place(scene, &layer.tree.real)).collect();
     let mut blueprint = Blueprint {
         layout: Layout::default(),
         identity,
@@ -61,6 +65,7 @@ pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Resu
         home_as_given,
         project,
         state,
+        scene,
         trees,
     };
     blueprint.system();
@@ -139,7 +144,10 @@ impl Blueprint<'_> {
             self.layout.grant(real, Access::Write);
             return Ok(());
         };
-        let shims = layer.tree.survey.as_ref().map(|survey| survey.shims()).transpose()?;
+        // A recorded tree has its stand-ins already.
+        let (real, survey) = (Scene::place(self.scene, real), layer.tree.survey.as_ref());
+        let shims =
+            survey.filter(|_| self.scene.is_none()).map(|survey| survey.shims()).transpose()?;
         let cover = shims.filter(|shims| !shims.is_empty()).map(|shims| self.shims(shims));
         let lowers = cover.into_iter().chain([host]).map(Source).collect();
         let upper = Upper { dir: layer.upper.clone().into(), work: work.clone().into() };

@@ -35,7 +35,8 @@ impl Blueprint<'_> {
         for root in known.chain(named).collect::<Vec<_>>() {
             self.show(&root, |name| !is_credential(name));
         }
-        let path = std::env::var_os("PATH").unwrap_or_default();
+        let recorded = self.scene.and_then(|scene| scene.search_path.clone());
+        let path = recorded.or_else(|| std::env::var_os("PATH")).unwrap_or_default();
         let mut directories: Vec<PathBuf> =
             std::env::split_paths(&path).map(|d| self.named(&d)).collect();
         directories.retain(|directory| directory.is_absolute() && !self.is_writable(directory));

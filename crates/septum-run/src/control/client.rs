@@ -115,7 +115,17 @@ impl Client {
         stdio: Stdio,
         foreground: bool,
     ) -> Result<Child> {
-        let call = Json(Call::Exec { launch, umask: umask(), foreground });
+        self.spawn_with_umask(launch, stdio, foreground, umask())
+    }
+
+    pub(crate) fn spawn_with_umask(
+        self,
+        launch: Launch,
+        stdio: Stdio,
+        foreground: bool,
+        umask: u32,
+    ) -> Result<Child> {
+        let call = Json(Call::Exec { launch, umask, foreground });
         self.0.send_with(&call, &stdio.slots()).during("reach the supervisor")?;
         set_socket_timeout(&self.0, Timeout::Recv, None).during("reach the supervisor")?;
         Ok(Child(self.0))

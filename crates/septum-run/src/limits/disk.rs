@@ -74,7 +74,7 @@ impl Disk {
                         continue;
                     }
                 };
-                if file.is_dir() {
+                if file.is_dir() && !self.is_evidence(&entry.path()) {
                     pending.push(entry.path());
                 }
                 let first = file.is_dir() || file.nlink() == 1 || linked.insert(file.ino());
@@ -84,6 +84,11 @@ impl Disk {
             }
         }
         (total, whole)
+    }
+
+    fn is_evidence(&self, directory: &Path) -> bool {
+        directory.ends_with(crate::record::DIRECTORY)
+            && self.roots.first().is_some_and(|(run, _)| directory.parent() == Some(run))
     }
 
     fn is_work(&self, directory: &Path) -> bool {

@@ -21,7 +21,8 @@ use crate::config::{self, Sources};
 use crate::error::{At, Error, Result};
 use crate::fingerprint::Enforced;
 use crate::limits::{Cgroup, Disk, Limits, Watchdog};
-use crate::network::{Network, tape::Tape};
+use crate::network::Network;
+use crate::record::{Opening, Recording, Scene};
 use crate::scratch::Scratch;
 use crate::store::{RunDir, Store};
 use crate::{Launch, control, terminal};
@@ -39,6 +40,8 @@ pub struct Setup {
     pub septum: Option<PathBuf>,
     /// The state directory, where that is not the usual one.
     pub store: Option<Store>,
+    /// Makes the run a replay, to which the current directory and the layers of policy are nothing.
+    pub scene: Option<Scene>,
     /// Lets a test leave a layer out, to show that the probe notices.
     #[doc(hidden)]
     pub edit_plan: Option<fn(&mut Plan)>,
@@ -64,6 +67,17 @@ impl Run {
         let store = setup.store.take().map_or_else(Store::open, Ok)?;
         recover(&store, remark)?;
 
+        let septum = setup.septum.take().unwrap_or("/proc/self/exe".into());
+        if let Some(scene) = &setup.scene {
+            let ([home, home_as_given], policy) =
+                (scene.home.clone(), Arc::new(scene.policy.clone()));
+            let project = Project { root: scene.trees[0].1.clone(), git_dir: None, remark: None };
+            let (identity, mode) = (shell.identity(), policy.run.mode.unwrap_or_default());
+            let ground = Ground { identity, home, home_as_given, project, policy, mode, septum };
+            let command = Launch { cwd: scene.cwd.clone().map(Into::into), ..Launch::default() };
+            return ground.start(shell, &store, Vec::new(), command, &setup);
+        }
+
         let cwd = std::env::current_dir().during("find the current directory")?;
         let home_as_given =
             std::env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some());
@@ -71,7 +85,6 @@ impl Run {
             home_as_given.unwrap_or("/home/user".into()).components().collect();
         let home = home_as_given.canonicalize().unwrap_or_else(|_| home_as_given.clone());
         let project = Project::discover(&cwd, &home)?;
-        let septum = setup.septum.take().unwrap_or("/proc/self/exe".into());
 
         let words: Vec<String> =
             setup.command.iter().map(|word| word.to_string_lossy().into()).collect();
@@ -101,19 +114,30 @@ impl Run {
 
         let mut words = loaded.command;
         Scrubber::new(&loaded.policy).scrub_args(&mut words);
-        let dir = store.create_run(&project.root, loaded.policy.run.name.as_deref(), words)?;
         let (identity, policy) = (shell.identity(), Arc::new(loaded.policy));
         let ground = Ground { identity, home, home_as_given, project, policy, mode, septum };
-        let (id, state) = (dir.id().to_owned(), store.clone());
-        let started = ground.build(shell, dir, &setup).and_then(|(shared, listener)| {
-            let watched = shared.clone();
-            Ok(Self { monitor: spawn(move || monitor::run(&watched, &listener))?, shared, command })
-        });
-        started.inspect_err(|error| abandon(&state, &id, error))
+        ground.start(shell, &store, words, command, &setup)
     }
 }
 
 impl Ground {
+    fn start(
+        self,
+        shell: Shell,
+        store: &Store,
+        words: Vec<String>,
+        command: Launch,
+        setup: &Setup,
+    ) -> Result<Run> {
+        let dir = store.create_run(&self.project.root, self.policy.run.name.as_deref(), words)?;
+        let id = dir.id().to_owned();
+        let started = self.build(shell, dir, setup).and_then(|(shared, listener)| {
+            let watched = shared.clone();
+            Ok(Run { monitor: spawn(move || monitor::run(&watched, &listener))?, shared, command })
+        });
+        started.inspect_err(|error| abandon(store, &id, error))
+    }
+
     fn build(
         self,
         shell: Shell,
@@ -127,9 +151,12 @@ impl Ground {
             &project_dir,
             blueprint::beside(&self.project.root, &self.home),
         );
-        let stage = self.stage(&dir, project_dir, &scratch)?;
+        let scene = setup.scene.as_ref();
+        let stage = self.stage(&dir, project_dir, &scratch, scene)?;
+        let recording = Recording::prepare(policy, dir.path()).during("start the recording")?;
+        let tape = recording.as_ref().map(Recording::tape).or(scene.map(|it| it.tape.clone()));
         let (network, furnishings) =
-            Network::prepare(policy, dir.path(), setup.stays_up, Tape::Off)?;
+            Network::prepare(policy, dir.path(), setup.stays_up, tape.unwrap_or_default())?;
 
         let limits = Limits::new(policy, store.root());
         let cgroup = Cgroup::locate(dir.id(), &limits);
@@ -138,7 +165,8 @@ impl Ground {
             home: &self.home,
             home_as_given: &self.home_as_given,
             project: &self.project.root,
-            state: store.root(),
+            state: scene.map_or(store.root(), |scene| &scene.state),
+            scene,
             policy,
             stage: &stage,
             scratch: &scratch,
@@ -155,11 +183,26 @@ impl Ground {
         let (jail, opened) = shell.build(plan, &joined, || -> Result<_> {
             let mut env = blueprint::environment(policy, &self.home_as_given, dir.id());
             env.extend(furnishings.env.iter().map(|(name, value)| (name.into(), value.into())));
+            scene.inspect(|scene| env.clone_from(&scene.env));
             let listener = control::with_address(dir.path(), UnixListener::bind)
                 .at("listen in", dir.path())?;
             Ok((self.open_records(&dir, &start, &alarm, &terminals)?, env, listener))
         })?;
         let ((log, authority), env, listener) = opened?;
+        if let Some(recording) = &recording {
+            let (home, kept) = ([&self.home, &self.home_as_given], scratch.kept());
+            let opening = Opening {
+                authority: &authority,
+                jail: &jail,
+                stage: &stage,
+                network: &network,
+                mode: self.mode,
+                home,
+                env: &env,
+                kept,
+            };
+            recording.begin(opening).during("record the starting tree")?;
+        }
 
         let live = stage.layers().filter(|layer| matches!(layer.tree.kind, TreeKind::Live));
         let written =
@@ -182,6 +225,7 @@ impl Ground {
             scratch,
             env,
             network,
+            recording,
             limits,
             cgroup,
             jail,
@@ -194,8 +238,15 @@ impl Ground {
     }
 
     /// The trees that the workload may change, each surveyed for secrets.
-    fn stage(&self, dir: &RunDir, project_dir: PathBuf, scratch: &Scratch) -> Result<Stage> {
-        let (root, state) = (&self.project.root, dir.store().root());
+    fn stage(
+        &self,
+        dir: &RunDir,
+        project_dir: PathBuf,
+        scratch: &Scratch,
+        scene: Option<&Scene>,
+    ) -> Result<Stage> {
+        let root = scene.map_or(&self.project.root, |scene| &scene.trees[0].0);
+        let state = dir.store().root();
         let mut reals = vec![root.clone()];
         let mut further: Vec<&PathBuf> =
             self.project.git_dir.iter().chain(&self.policy.files.write).collect();
@@ -230,7 +281,12 @@ impl Ground {
             [(Some(self.home.as_path()), Scratch::HOME), (scratch.beside(), Scratch::BESIDE)]
         {
             let kind = TreeKind::Kept { upper: scratch.written(corner) };
-            trees.extend(real.map(|real| Tree { real: real.to_owned(), kind, survey: None }));
+            // Nothing that a replay leaves is offered to the host.
+            trees.extend(real.filter(|_| scene.is_none()).map(|real| Tree {
+                real: real.to_owned(),
+                kind,
+                survey: None,
+            }));
         }
         let places = Places {
             state: state.to_owned(),

@@ -22,6 +22,7 @@ use crate::control::{Event, Exit, Launch, Network};
 use crate::error::{At, Error, Result};
 use crate::limits::Limit;
 use crate::network::Attached;
+use crate::record::CommandTake;
 
 pub(super) const KILLED: u8 = 128 + 9;
 pub(super) const TIMED_OUT: u8 = 124;
@@ -45,6 +46,7 @@ struct Tender<'a> {
     deadline: Option<Instant>,
     timed_out: bool,
     exited: bool,
+    take: Option<CommandTake>,
 }
 
 /// Returns when the command and all that it started have gone.
@@ -52,7 +54,7 @@ pub(super) fn serve(
     shared: &Arc<Shared>,
     client: &ToClient,
     launch: Launch,
-    stdio: Stdio,
+    mut stdio: Stdio,
     umask: u32,
     foreground: bool,
 ) -> Result<()> {
@@ -86,6 +88,12 @@ pub(super) fn serve(
         umask,
         foreground,
     };
+    let take = match &shared.recording {
+        Some(recording) => recording
+            .command(client.as_fd(), &launch, umask, &mut stdio, &shared.jail)
+            .during("record the command")?,
+        None => None,
+    };
     let job = shared.jail.spawn(command, stdio, &network)?;
 
     let link = Arc::new(Link {
@@ -97,7 +105,8 @@ pub(super) fn serve(
     spawn(move || watcher.run(&job.listener))?;
     let deadline = launch.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let (client, timed_out, exited) = (Some(client), false, false);
-    Tender { shared, link: &link, launch: &launch, client, bell, deadline, timed_out, exited }.run()
+    Tender { shared, link: &link, launch: &launch, client, bell, deadline, timed_out, exited, take }
+        .run()
 }
 
 impl Shared {
@@ -204,7 +213,10 @@ impl Tender<'_> {
             {
                 self.shared.end(Cause::Stopped);
             }
-            Call::Job(order) => self.link.order(&order),
+            Call::Job(order) => {
+                self.take.iter_mut().for_each(|take| take.ordered(&order));
+                self.link.order(&order);
+            }
             // The question may have expired, or been answered elsewhere.
             Call::Answer { id, answer } => drop(self.shared.authority.answer(&id, answer)),
             Call::Takeover { resume } => {
@@ -239,6 +251,12 @@ impl Tender<'_> {
             }
             _ => Exit { status, remark },
         };
+        if let Some(take) = self.take.take() {
+            take.end(
+                exit.status,
+                self.timed_out || self.client.is_none() || self.shared.alarm.cause().is_some(),
+            );
+        }
         if self.shared.stays_up && self.shared.alarm.cause().is_none() {
             let args: Vec<_> = self.launch.argv.iter().map(|word| word.to_string_lossy()).collect();
             let (outcome, detail) =

@@ -84,6 +84,8 @@ impl Shared {
             (_, cause, _) => cause,
         };
         let mut remarks: Vec<String> = cause.iter().map(ToString::to_string).collect();
+        let unrecorded = self.recording.as_ref().and_then(|recording| recording.end().err());
+        remarks.extend(unrecorded.map(|error| format!("the recording is incomplete: {error}")));
         remarks.extend(
             self.keep_home()
                 .and_then(|()| Scratch::clear(self.dir.path()))

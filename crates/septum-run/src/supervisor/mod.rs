@@ -35,6 +35,7 @@ use crate::control::protocol::ToClient;
 use crate::error::{At, Result};
 use crate::limits::{Cgroup, Limit, Limits, Watchdog};
 use crate::network::{Attached, Network};
+use crate::record::Recording;
 use crate::scratch::Scratch;
 use crate::store::RunDir;
 use crate::terminal::{self, Attachment};
@@ -60,6 +61,7 @@ struct Shared {
     scratch: Scratch,
     env: Environment,
     network: Network,
+    recording: Option<Recording>,
     /// The network that commands share, until the run ends.
     attached: Mutex<Option<Arc<Attached>>>,
     limits: Limits,
@@ -112,6 +114,15 @@ impl Run {
         self.shared.mode
     }
 
+    pub fn recording(&self) -> Option<&Recording> {
+        self.shared.recording.as_ref()
+    }
+
+    /// Whether anything runs in the box.
+    pub(crate) fn has_processes(&self) -> bool {
+        !self.shared.jail.processes().command_lines().is_empty()
+    }
+
     /// The box's `/`. All beneath it is hostile: resolve with `RESOLVE_IN_ROOT` or stricter.
     pub fn box_root(&self) -> BorrowedFd<'_> {
         self.shared.jail.root()
@@ -139,6 +150,11 @@ impl Run {
     /// Returns once the run is to end: by `stop`, a signal, a limit or a takeover.
     pub fn wait(&self) {
         self.shared.alarm.wait_for_end();
+    }
+
+    /// Kills all in the box, as `stop` does. [`Self::finish`] is still due.
+    pub fn stop(&self) {
+        self.shared.end(Cause::Stopped);
     }
 
     /// Ends the run, with its changes held, when nothing more can be read from `lifeline`.
