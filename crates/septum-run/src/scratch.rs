@@ -116,7 +116,12 @@ impl Scratch {
                     .filter(|p| p.canonicalize().is_ok_and(|r| r == *p)),
             );
         }
-        doomed.iter().try_for_each(|path| remove_tree(path).at("remove", path))
+        doomed.iter().try_for_each(|path| remove_tree(path).at("remove", path))?;
+        if doomed.iter().any(|path| path.starts_with(run.join("home"))) {
+            let _ = fs::remove_dir(run.join("home").join(Self::HOME))
+                .and_then(|()| fs::remove_dir(run.join("home")));
+        }
+        Ok(())
     }
 }
 

@@ -110,7 +110,7 @@ impl Blueprint<'_> {
         let Some(directory) = program.parent() else { return };
         let modules = directory.ancestors().filter(|a| a.ends_with("node_modules")).last();
         // Directly in the home lie `Documents` and the like, and a repository is someone's work.
-        let personal = directory.parent() == Some(&self.home) || directory.join(".git").exists();
+        let personal = directory.parent() == Some(self.home) || directory.join(".git").exists();
         match modules {
             Some(modules) => self.show(modules, |name| !is_credential(name)),
             None if personal && !directory.ends_with("bin") => {}
@@ -142,12 +142,10 @@ impl Blueprint<'_> {
         let real = path.canonicalize().ok().filter(|_| path.is_absolute())?;
         let too_wide = [path, &real].iter().any(|path| {
             let above = |own: &Path| own.starts_with(path);
-            [&self.home, self.project].into_iter().any(above)
+            [self.home, self.project].into_iter().any(above)
                 || ["/tmp", "/var/tmp", "/run", "/dev/shm"].map(Path::new).into_iter().any(above)
                 || ["/proc", "/sys", "/dev"].iter().any(|kernel| path.starts_with(kernel))
-                || path
-                    .strip_prefix(&self.home)
-                    .is_ok_and(|r| is_among(Some(r.as_os_str()), SHARED))
+                || path.strip_prefix(self.home).is_ok_and(|r| is_among(Some(r.as_os_str()), SHARED))
         });
         let private = real.iter().any(|name| is_among(Some(name), PRIVATE));
         (!too_wide && !private && !real.starts_with(self.state)).then_some(real)

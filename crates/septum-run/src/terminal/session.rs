@@ -164,8 +164,8 @@ impl<'a> Session<'a> {
         let wants_terminal = [Signal::TTIN, Signal::TTOU].map(Signal::as_raw).contains(&signal);
         match &mut self.console {
             Some(console) if wants_terminal && !self.has_keys => {
-                if console.take() {
-                    self.has_keys = true;
+                self.has_keys = console.take();
+                if self.has_keys {
                     return self.child.send(Call::Job(JobOrder::Foreground), &[]);
                 }
             }

@@ -35,7 +35,12 @@ impl Streams {
             return Ok(None);
         }
         let outer = outer.try_clone_to_owned()?;
-        if !relay_pipes && kind == FileType::Fifo && rustix::fs::fstatfs(&outer)?.f_type == PIPEFS {
+        // Another user's could not be opened again as `/dev/stdout`.
+        let own = stat.st_uid == rustix::process::geteuid().as_raw();
+        if (number == 0 || (own && !relay_pipes))
+            && kind == FileType::Fifo
+            && rustix::fs::fstatfs(&outer)?.f_type == PIPEFS
+        {
             return Ok(Some(outer));
         }
         // With `2>&1`, one pipe keeps the order of the two.

@@ -15,6 +15,7 @@ use septum_run::store::Store;
 use crate::report;
 
 #[derive(clap::Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "one value is made, once")]
 pub enum Command {
     #[command(flatten)]
     Runs(runs::Command),

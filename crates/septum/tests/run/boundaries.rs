@@ -19,7 +19,7 @@ fn keys_in_the_home_and_septums_own_state_are_absent() {
     }
     scene.write("../.npmrc", "registry=https://mirror.test/\n//mirror.test/:_authToken=canary\n");
     scene.sh("ln -s ~/.ssh link").ok();
-    let search = "grep -Rhs canary ~ | wc -l; find ~ -name audit.key | wc -l";
+    let search = "grep -Rhsx '.*canar[y]' ~ | wc -l; find ~ -name audit.key | wc -l";
     assert_eq!(scene.run(search).ok(), "0\n0");
     assert_eq!(scene.sh(search).ok(), "7\n1");
 }

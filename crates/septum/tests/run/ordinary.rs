@@ -154,7 +154,7 @@ fn a_fifo_in_the_project_stalls_nothing() {
 fn a_mount_in_the_project_is_named() {
     let script =
         "mkdir inner; unshare -Urm sh -c 'mount -t tmpfs none inner; septum run -- touch ran'";
-    Scene::new().sh(script).exits(125).says("project/inner").says("--live");
+    Scene::new().sh(script).exits(125).says("mounted at inner").says("--live");
 }
 
 #[test]

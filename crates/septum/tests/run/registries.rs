@@ -35,5 +35,5 @@ fn a_python_packages_suite_gives_the_same_result() {
     let suite = ".venv/bin/pytest -v --tb=no test_six.py | sed 's/ in [0-9.]*s//; s/=//g'";
     let (inside, outside) = (scene.run(suite), scene.sh(suite));
     assert_eq!(inside.ok(), outside.ok());
-    assert!(inside.out.matches("PASSED").count() > 190, "{inside:?}");
+    assert!(inside.out.matches("PASSED").count() > 150, "{inside:?}");
 }

@@ -75,7 +75,7 @@ fn a_shell_in_the_box_has_job_control() {
         terminal.send("\x1a");
         terminal.expect("Stopped");
         terminal.expect("box:");
-        terminal.enter("kill -9 %1; wait; exit 4");
+        terminal.enter("kill -9 %1; disown -a; exit 4");
         assert_eq!(terminal.status(), 4);
     });
 }

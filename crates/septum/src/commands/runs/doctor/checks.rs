@@ -39,7 +39,8 @@ pub fn run(store: &Store) -> Result<Findings> {
     fs::write(bench.path("project/old/file"), "")?;
 
     let mut checks = vec![Check::of("namespaces", namespaces()), Check::of("landlock", landlock())];
-    let trials: [(_, fn(&Bench) -> Result<String>); 6] = [
+    type Trial = fn(&Bench) -> Result<String>;
+    let trials: [(_, Trial); 6] = [
         ("box", Bench::walls),
         ("stage", Bench::stage),
         ("network", Bench::network),
