@@ -1,6 +1,6 @@
 //! The index: versions 2 to 4, whole or split.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, Read};
 use std::path::Path;
 
 use super::id::{Algorithm, ObjectId};
@@ -13,44 +13,60 @@ const MAX_PATH: u64 = 1 << 16;
 /// What is staged. Two indexes that differ only in cached file times are equal.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Index {
-    entries: Vec<Entry>,
+    entries: Vec<IndexEntry>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Entry {
-    path: Vec<u8>,
+#[derive(Clone, Debug, Eq)]
+pub struct IndexEntry {
+    pub path: Vec<u8>,
+    pub id: ObjectId,
+    /// Marked assume-unchanged, skip-worktree or intent-to-add: git does not stand for the
+    /// file's content.
+    pub overlooked: bool,
+    /// The low 32 bits of the file's size when git last looked.
+    pub size: u32,
+    /// Its time then, in seconds and nanoseconds.
+    pub mtime: (u32, u32),
     stage: u8,
     mode: u32,
-    pub id: ObjectId,
-    /// Marked assume-unchanged, skip-worktree or intent-to-add: git does not stand for the file's content.
-    pub overlooked: bool,
+}
+
+impl PartialEq for IndexEntry {
+    fn eq(&self, other: &Self) -> bool {
+        let staged = |it: &Self| (it.id, it.stage, it.mode, it.overlooked);
+        self.path == other.path && staged(self) == staged(other)
+    }
 }
 
 impl Index {
-    pub(crate) fn get(&self, path: &[u8]) -> Option<&Entry> {
-        self.entries
-            .get(self.entries.partition_point(|entry| *entry.path < *path))
-            .filter(|entry| entry.path == path)
+    /// Sorted by path.
+    pub fn entries(&self) -> &[IndexEntry] {
+        &self.entries
     }
 
+    pub fn get(&self, path: &[u8]) -> Option<&IndexEntry> {
+        let at = self.entries.partition_point(|entry| *entry.path < *path);
+        self.entries.get(at).filter(|entry| entry.path == path)
+    }
+
+    /// `input` is the index file of the git directory `dir`.
     pub(super) fn read(
         files: &dyn Files,
         dir: &Path,
+        input: &mut impl BufRead,
         algorithm: Algorithm,
         wanted: &dyn Fn(&[u8]) -> bool,
     ) -> Result<Self> {
-        let parse = |name: &str, wanted| {
-            let path = dir.join(name);
-            let Some(file) = files.open(&path)? else { return Ok(Part::default()) };
-            Part::parse(&mut BufReader::with_capacity(1 << 15, file), algorithm, wanted)
-                .at("read", &path)
-        };
         // In a split index, nameless entries replace those of the shared file.
         let own = |path: &[u8]| path.is_empty() || wanted(path);
-        let Part { mut entries, split } = parse("index", &own as &dyn Fn(&[u8]) -> bool)?;
+        let Part { mut entries, split } =
+            Part::parse(input, algorithm, &own).at("read", &dir.join("index"))?;
         if let Some(split) = split {
-            let shared = parse(&format!("sharedindex.{}", split.shared), &|_| true)?.entries;
-            entries = split.merge(shared, entries).at("read", &dir.join("index"))?;
+            let path = dir.join(format!("sharedindex.{}", split.shared));
+            let shared = files.read(&path)?.unwrap_or_default();
+            let shared = Part::parse(&mut &*shared, algorithm, &|_| true);
+            entries =
+                shared.and_then(|shared| split.merge(shared.entries, entries)).at("read", &path)?;
         }
         entries.sort_by(|a, b| (&a.path, a.stage).cmp(&(&b.path, b.stage)));
         Ok(Self { entries })
@@ -60,7 +76,7 @@ impl Index {
 /// One index file.
 #[derive(Default)]
 struct Part {
-    entries: Vec<Entry>,
+    entries: Vec<IndexEntry>,
     split: Option<Split>,
 }
 
@@ -95,10 +111,13 @@ impl Part {
                 input.read_exact(&mut [0; 8][..length.next_multiple_of(8) - length])?;
             }
             if wanted(&path) {
-                part.entries.push(Entry {
+                let field = |number: usize| big_endian(&fixed[number * 4..][..4]) as u32;
+                part.entries.push(IndexEntry {
                     path: path.clone(),
                     stage: (flags >> 12 & 3) as u8,
-                    mode: big_endian(&fixed[24..28]) as u32,
+                    mtime: (field(2), field(3)),
+                    mode: field(6),
+                    size: field(9),
                     id: ObjectId::new(&fixed[40..id_end]),
                     overlooked: flags & 0x8000 != 0 || extended.is_some_and(|flags| flags != 0),
                 });
@@ -131,14 +150,14 @@ struct Split {
 }
 
 impl Split {
-    fn merge(&self, shared: Vec<Entry>, own: Vec<Entry>) -> io::Result<Vec<Entry>> {
+    fn merge(&self, shared: Vec<IndexEntry>, own: Vec<IndexEntry>) -> io::Result<Vec<IndexEntry>> {
         let input = &mut &*self.bitmaps;
         let (deleted, replaced) = (bitmap(input, shared.len())?, bitmap(input, shared.len())?);
         let mut own = own.into_iter();
         let mut merged = Vec::new();
         for (position, mut entry) in shared.into_iter().enumerate() {
             if replaced[position] {
-                entry = Entry { path: entry.path, ..own.next().ok_or_else(invalid)? };
+                entry = IndexEntry { path: entry.path, ..own.next().ok_or_else(invalid)? };
             }
             if !deleted[position] {
                 merged.push(entry);

@@ -22,7 +22,7 @@ pub(crate) use dirs::{has_repository_shape, read_pointer};
 use id::Algorithm;
 pub use id::ObjectId;
 pub use ignore::Ignores;
-pub use index::Index;
+pub use index::{Index, IndexEntry};
 use objects::Objects;
 pub use objects::{Object, ObjectKind};
 pub use tree::TreeChange;
@@ -62,6 +62,11 @@ impl<'a> Git<'a> {
 
     pub fn index(&self) -> Result<&Index> {
         once(&self.index, || self.index_of(&|_| true))
+    }
+
+    /// An earlier or later content of this repository's index file.
+    pub fn parse_index(&self, mut bytes: &[u8]) -> Result<Index> {
+        Index::read(self.files, &self.dirs.dir, &mut bytes, self.algorithm, &|_| true)
     }
 
     pub fn is_tracked(&self, rel: &Path) -> Result<bool> {
@@ -121,7 +126,11 @@ impl<'a> Git<'a> {
 
     /// Only the entries that `wanted` picks, which is much cheaper than all of a large index.
     pub(crate) fn index_of(&self, wanted: &dyn Fn(&[u8]) -> bool) -> Result<Index> {
-        Index::read(self.files, &self.dirs.dir, self.algorithm, wanted)
+        let Some(file) = self.files.open(&self.dirs.dir.join("index"))? else {
+            return Ok(Index::default());
+        };
+        let input = &mut std::io::BufReader::with_capacity(1 << 15, file);
+        Index::read(self.files, &self.dirs.dir, input, self.algorithm, wanted)
     }
 }
 

@@ -5,7 +5,8 @@ use std::ops::Range;
 use bstr::ByteSlice;
 
 use super::{
-    Value, is_blank_or_reference, line_end, names_a_secret, quoted, skip, skip_blanks, trimmed,
+    MARK, Value, is_blank_or_reference, line_end, names_a_secret, quoted, skip, skip_blanks,
+    trimmed,
 };
 
 pub(super) fn values(text: &[u8]) -> Vec<Value> {
@@ -94,7 +95,7 @@ fn assignment(text: &[u8], start: usize) -> Option<(&[u8], usize)> {
     let key = &text
         [start..skip(text, start, |byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))];
     let sign = skip_blanks(text, start + key.len());
-    if key.is_empty() || text.get(sign) != Some(&b'=') {
+    if key.is_empty() || key.starts_with_str(MARK) || text.get(sign) != Some(&b'=') {
         return None;
     }
     // A line of base64 can end in `=` too.

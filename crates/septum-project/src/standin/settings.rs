@@ -26,7 +26,7 @@ pub(super) fn values(text: &[u8]) -> Vec<Value> {
         }
         let word = at..skip(text, at, |byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
         at = word.end.max(at + 1);
-        let secret = if text[word.end..].starts_with(b"://") {
+        let secret = if !word.is_empty() && text[word.end..].starts_with(b"://") {
             user_info(text, word.clone())
         } else if word.len() >= 3 && names_a_secret(&text[word.clone()]) {
             value_after(text, word.clone(), line.start)
@@ -116,6 +116,8 @@ fn value_after(text: &[u8], key: Range<usize>, line: usize) -> Option<Range<usiz
         end = line_end(text, end + 1);
     }
     let mut value = trimmed(text, start..end);
+    // A stand-in right after the colon would not be read as a value again.
+    value.start = value.end - text[value.clone()].trim_ascii_start().len();
     // The quote that closes a string in which the name stands is not part of the value.
     if text[value.clone()].ends_with(b"\"")
         && text[value.clone()].replace("\\\"", "").find_iter("\"").count() % 2 == 1
