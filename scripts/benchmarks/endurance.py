@@ -1,0 +1,41 @@
+"""Many runs, and what they leave behind."""
+
+import os
+import time
+from pathlib import Path
+
+from .lab import ORDINARY, Lab
+from .start import TRUE
+
+
+def run(lab: Lab) -> None:
+    # Root is the one who has cgroups to leave behind.
+    lab.become(None)
+    lab.project()
+    before = traces(lab)
+    gathered = [lab.spawn(["septum", "run", "--", "sh", "-c", "echo; cat"]) for _ in range(200)]
+    ready = sum(run.stdout is not None and run.stdout.readline() == "\n" for run in gathered)
+    for run in gathered:
+        run.communicate()
+    ended = sum(run.returncode == 0 for run in gathered)
+    lab.figure("runs up at once that ended well", min(ready, ended), "", at_least=200)
+
+    lab.sh("for n in $(seq 10000); do septum run -- true; done")
+    fresh = ["env", f"SEPTUM_HOME={lab.home}/fresh", *TRUE]
+    times = lab.time({"fresh": fresh, "used": ["env", *TRUE]}, runs=40)
+    lab.ratio("`run` after 10,000 runs / with no history", times["used"], times["fresh"], 1.1)
+    time.sleep(1)
+    left = sorted(traces(lab) - before)
+    name = "processes, mounts, cgroups and open files that they left"
+    lab.figure(name, len(left), "", 0, source=", ".join(left[:3]))
+    lab.become(ORDINARY if os.geteuid() == 0 else None)
+
+
+def traces(lab: Lab) -> set[str]:
+    found = set(Path("/proc/self/mountinfo").read_text().splitlines())
+    found |= set(map(str, Path("/sys/fs/cgroup").rglob("septum-*")))
+    for process in Path("/proc").glob("[0-9]*"):
+        for link in [process / "exe", *process.glob("fd/*")]:
+            if Path(os.path.realpath(link)).is_relative_to(lab.root):
+                found.add(str(link))
+    return found
