@@ -3,14 +3,13 @@
 //! A log cannot show that its own end is missing, or that it ever existed. The ledger does.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::ErrorKind;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use memchr::memmem::Finder;
 use serde::Deserialize;
 
+use crate::backwards::Backwards;
 use crate::chain::Chain;
 use crate::error::{During, Result};
 use crate::event::{field, now};
@@ -94,29 +93,17 @@ impl Ledger {
 
     /// The run's newest anchor. It reads from the end, where recent runs are.
     pub(crate) fn newest(&self, run_id: &str) -> Result<Head> {
-        const BLOCK: u64 = 32 << 10;
-        const OVERLAP: u64 = 2 << 10;
-        let file = match File::open(&self.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Head::START),
-            other => other.during("open", &self.path)?,
-        };
-        let finder = memchr::memmem::Finder::new(run_id);
-        let mut end = file.metadata().during("read", &self.path)?.len();
-        let mut block = Vec::new();
-        loop {
-            let start = end.saturating_sub(BLOCK);
-            block.resize((end - start) as usize, 0);
-            file.read_exact_at(&mut block, start).during("read", &self.path)?;
-            let found = finder.find(&block).and_then(|_| {
-                (block.rsplit(|byte| *byte == b'\n'))
-                    .filter_map(|line| serde_json::from_slice::<Entry>(line).ok())
-                    .find_map(|entry| entry.head().filter(|_| entry.run_id == run_id))
-            });
-            if found.is_some() || start == 0 {
-                return Ok(found.unwrap_or(Head::START));
-            }
-            end = start + OVERLAP;
+        if !self.path.try_exists().during("read", &self.path)? {
+            return Ok(Head::START);
         }
+        let (mut lines, finder) = (Backwards::open(&self.path, u64::MAX)?, Finder::new(run_id));
+        while let Some(line) = lines.next_line()? {
+            let entry = finder.find(line).and_then(|_| serde_json::from_slice::<Entry>(line).ok());
+            if let Some(head) = entry.filter(|entry| entry.run_id == run_id).and_then(|it| it.head()) {
+                return Ok(head);
+            }
+        }
+        Ok(Head::START)
     }
 
     fn enter(&self, run_id: &str, fields: impl FnOnce(&mut Vec<u8>)) -> Result<()> {

@@ -16,6 +16,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod backwards;
 mod chain;
 mod error;
 mod event;
@@ -30,6 +31,7 @@ mod verify;
 mod walk;
 mod witness;
 
+pub use backwards::Backwards;
 pub use error::{Error, Result};
 pub use event::{Decision, Event, Identity, Kind, write_json};
 pub use key::{Key, PublicKey};
@@ -37,6 +39,6 @@ pub use ledger::{Anchors, Contents, Ledger};
 pub use lines::Lines;
 pub use log::{Log, Options};
 pub use otlp::Otlp;
-pub use record::{Record, command_line};
+pub use record::{Glance, Record, command_line};
 pub use verify::{Fault, Report, Status, Trust, is_present, verify, verify_export};
 pub use witness::{Witness, read_witnessed};

@@ -31,6 +31,36 @@ pub struct Record<'a> {
     detail: Option<&'a RawValue>,
 }
 
+/// A line's leading fields, to sort a million records by without parsing them. One that is null or
+/// missing is empty.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Glance<'a> {
+    pub timestamp: &'a [u8],
+    pub event: &'a [u8],
+    pub decision: &'a [u8],
+    pub capability: &'a [u8],
+}
+
+impl<'a> Glance<'a> {
+    /// The writer puts these before any text of the workload's, and none of them holds a comma.
+    pub fn at(line: &'a [u8]) -> Self {
+        let (mut glance, mut start) = (Self::default(), 0);
+        for end in memchr::memchr_iter(b',', line) {
+            let pair = &line[start..end];
+            let text = |name: &[u8]| pair.strip_prefix(name)?.strip_suffix(b"\"");
+            glance.timestamp = text(br#""timestamp":""#).unwrap_or(glance.timestamp);
+            glance.event = text(br#""event":""#).unwrap_or(glance.event);
+            glance.decision = text(br#""decision":""#).unwrap_or(glance.decision);
+            if pair.starts_with(br#""capability":"#) {
+                glance.capability = text(br#""capability":""#).unwrap_or_default();
+                break;
+            }
+            start = end + 1;
+        }
+        glance
+    }
+}
+
 impl<'a> Record<'a> {
     /// Parses one line. This does not verify it.
     pub fn parse(line: &'a [u8]) -> serde_json::Result<Self> {

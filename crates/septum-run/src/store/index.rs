@@ -1,12 +1,15 @@
 //! Finds runs by name, prefix and project without opening each.
 
-use std::fs::{self, OpenOptions};
+use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
+use memchr::memmem::Finder;
+use septum_audit::Backwards;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::error::{During, Error, Result, if_present};
+use super::error::{During, Error, Result};
 use super::meta::{Meta, VERSION, append_line, is_id};
 use super::{Store, project_key};
 
@@ -27,18 +30,40 @@ pub(super) fn add(store: &Store, meta: &Meta) -> Result<()> {
 }
 
 pub(super) fn latest(store: &Store, project: &str) -> Result<Option<String>> {
-    Ok(newest_first(store, 1, |entry| entry.project == project)?.pop().map(|entry| entry.id))
+    let mut latest = None;
+    newest_first(store, Some(project), |id| {
+        latest = Some(id);
+        Ok(false)
+    })?;
+    Ok(latest)
+}
+
+/// Gives `take` the id of each run, or each of one project, for as long as it answers true.
+pub(super) fn newest_first(
+    store: &Store,
+    project: Option<&str>,
+    mut take: impl FnMut(String) -> Result<bool>,
+) -> Result<()> {
+    scan(store, project.unwrap_or_default(), |entry| match project {
+        Some(project) if entry.project != project => Ok(true),
+        _ => take(entry.id),
+    })
 }
 
 /// A name means the live run that has it, else the newest; this project's runs come first.
 pub(super) fn find(store: &Store, word: &str, project: &str) -> Result<String> {
     let is_named = |entry: &Entry| entry.name.as_deref() == Some(word);
     let has_prefix = |entry: &Entry| !word.is_empty() && entry.id.starts_with(word);
-    let mut fits = newest_first(store, usize::MAX, |entry| is_named(entry) || has_prefix(entry))?;
+    let mut fits = Vec::new();
+    scan(store, word, |entry| {
+        fits.extend(Some(entry).filter(|entry| is_named(entry) || has_prefix(entry)));
+        Ok(true)
+    })?;
     let by_name = prefer(&mut fits, is_named);
     if by_name {
         prefer(&mut fits, |entry| entry.project == project);
-        if !prefer(&mut fits, |entry| store.link_path(&entry.id, &entry.project).exists()) {
+        let live = store.live_links()?;
+        if !prefer(&mut fits, |entry| live.iter().any(|(id, _)| *id == entry.id)) {
             fits.truncate(1);
         }
     } else {
@@ -59,18 +84,27 @@ fn prefer(entries: &mut Vec<Entry>, better: impl Fn(&Entry) -> bool) -> bool {
     any
 }
 
-fn newest_first(store: &Store, most: usize, wanted: impl Fn(&Entry) -> bool) -> Result<Vec<Entry>> {
+/// Goes back through the entries for as long as `take` answers true. It parses only those with a
+/// field that starts with `start`.
+fn scan(store: &Store, start: &str, mut take: impl FnMut(Entry) -> Result<bool>) -> Result<()> {
     let path = path(store);
-    let bytes = if_present(fs::read(&path)).during("read", &path)?.unwrap_or_default();
-    (bytes.rsplit(|byte| *byte == b'\n'))
-        .filter_map(|line| serde_json::from_slice::<Entry>(line).ok())
-        .filter(|entry| entry.v != VERSION || is_id(&entry.id) && wanted(entry))
-        .take(most)
-        .map(|entry| match entry.v {
-            VERSION => Ok(entry),
-            found => Err(Error::Version { path: path.clone(), found }),
-        })
-        .collect()
+    if !path.try_exists().during("read", &path)? {
+        return Ok(());
+    }
+    let quoted = Value::from(start).to_string();
+    let finder = Finder::new(&quoted[..quoted.len() - 1]);
+    let mut lines = Backwards::open(&path, u64::MAX)?;
+    while let Some(line) = lines.next_line()? {
+        let entry = finder.find(line).and_then(|_| serde_json::from_slice::<Entry>(line).ok());
+        let Some(entry) = entry else { continue };
+        if entry.v != VERSION {
+            return Err(Error::Version { path, found: entry.v });
+        }
+        if is_id(&entry.id) && !take(entry)? {
+            break;
+        }
+    }
+    Ok(())
 }
 
 fn path(store: &Store) -> PathBuf {

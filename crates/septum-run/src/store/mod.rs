@@ -6,6 +6,7 @@
 //! runs/ID/run.jsonl         what is known of a run; its supervisor holds a lock on this
 //! runs/ID/audit.jsonl       its audit log
 //! live/ID.PROJECT           a hard link to run.jsonl, until the run has ended
+//! held/ID                   another, while its changes wait for a person
 //! projects/PROJECT/         what a project keeps between runs
 //! ```
 //!
@@ -19,6 +20,7 @@ mod run_dir;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::env;
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::ErrorKind;
@@ -30,7 +32,7 @@ use septum_audit::Ledger;
 use septum_project::Project;
 use sha2::{Digest, Sha256};
 
-use error::During;
+use error::{During, if_present};
 pub use error::{Error, Result};
 pub use meta::{Meta, State};
 pub use run_dir::RunDir;
@@ -164,6 +166,26 @@ impl Store {
         self.load_all(self.ids()?)
     }
 
+    /// Every run that is live or held, and the latest `done` others, of all projects or of one.
+    /// Also says whether there are older ones. The cost does not grow with history.
+    pub fn recent(&self, done: usize, project: Option<&Path>) -> Result<(Vec<RunDir>, bool)> {
+        let mut open: BTreeSet<_> = self.live_links()?.into_iter().map(|(id, _)| id).collect();
+        open.extend(self.names_in("held")?);
+        let mut runs = self.load_all(open.into_iter().filter(|id| meta::is_id(id)))?;
+        runs.retain(|run| {
+            run.state() != State::Done && project.is_none_or(|root| run.meta().project == root)
+        });
+        let listed: BTreeSet<_> = runs.iter().map(|run| run.id().to_owned()).collect();
+        let mut older = false;
+        index::newest_first(self, project.map(project_key).as_deref(), |id| {
+            let run = if listed.contains(&id) { None } else { RunDir::load(self, &id)? };
+            older = run.is_some() && runs.len() - listed.len() == done;
+            runs.extend(run.filter(|_| !older));
+            Ok(!older)
+        })?;
+        Ok((newest_first(runs), older))
+    }
+
     /// The runs whose supervisor is alive, newest first. The cost does not grow with history.
     pub fn live(&self) -> Result<Vec<RunDir>> {
         let mut runs = self.load_all(self.live_links()?.into_iter().map(|(id, _)| id))?;
@@ -194,9 +216,7 @@ impl Store {
 
     fn load_all(&self, ids: impl IntoIterator<Item = String>) -> Result<Vec<RunDir>> {
         let loaded = ids.into_iter().filter_map(|id| RunDir::load(self, &id).transpose());
-        let mut runs = loaded.collect::<Result<Vec<_>>>()?;
-        runs.sort_by_cached_key(|run| std::cmp::Reverse(run.meta().started));
-        Ok(runs)
+        loaded.collect::<Result<_>>().map(newest_first)
     }
 
     /// The id and the project key of each run that has not ended.
@@ -207,7 +227,7 @@ impl Store {
 
     fn names_in(&self, directory: &str) -> Result<Vec<String>> {
         let path = self.root().join(directory);
-        (fs::read_dir(&path).during("read", &path)?)
+        (if_present(fs::read_dir(&path)).during("read", &path)?.into_iter().flatten())
             .map(|entry| {
                 Ok(entry.during("read", &path)?.file_name().to_string_lossy().into_owned())
             })
@@ -224,6 +244,11 @@ pub fn current_project() -> Result<PathBuf> {
     // Where there is no project, no run is its latest, but any can still be named.
     let found = Project::discover(&cwd, &env::home_dir().unwrap_or_default());
     Ok(found.map_or(cwd, |project| project.root))
+}
+
+fn newest_first(mut runs: Vec<RunDir>) -> Vec<RunDir> {
+    runs.sort_by_cached_key(|run| std::cmp::Reverse(run.meta().started));
+    runs
 }
 
 fn project_key(root: &Path) -> String {

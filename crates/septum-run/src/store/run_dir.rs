@@ -11,7 +11,7 @@ use septum_audit::{Decision, Event, Identity, Log, Options};
 
 use super::error::{During, Error, Result, if_present};
 use super::meta::{Meta, State, append_line, is_id};
-use super::{Store, project_key};
+use super::{Store, make_private, project_key};
 
 const META: &str = "run.jsonl";
 
@@ -58,6 +58,14 @@ impl RunDir {
         let mut meta = known.meta.clone();
         change(&mut meta);
         let path = self.path.join(META);
+        // Made first and removed last, so that no held run is ever without it.
+        if meta.state == State::Held {
+            make_private(&self.store.root().join("held"))?;
+            match fs::hard_link(&path, self.held_link()) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                other => other.during("link", &path)?,
+            }
+        }
         let write = |file: &File| meta.write_changes(&known.meta, file);
         match &known.lock {
             _ if meta == known.meta => Ok(()),
@@ -65,8 +73,9 @@ impl RunDir {
             None => append_to(&path).and_then(|file| write(&file)),
         }
         .during("write", &path)?;
+        let released = known.meta.state == State::Held && meta.state != State::Held;
         known.meta = meta;
-        Ok(())
+        if released { self.unlink_held() } else { Ok(()) }
     }
 
     pub fn set_state(&self, state: State) -> Result<()> {
@@ -131,6 +140,7 @@ impl RunDir {
             return Err(Error::Live(self.id));
         }
         self.store.ledger()?.retire(&self.id)?;
+        self.unlink_held()?;
         if_present(fs::remove_dir_all(&self.path)).during("remove", &self.path).map(drop)
     }
 
@@ -193,6 +203,15 @@ impl RunDir {
 
     fn link(&self) -> PathBuf {
         self.store.link_path(&self.id, &project_key(&self.known().meta.project))
+    }
+
+    fn held_link(&self) -> PathBuf {
+        self.store.root().join("held").join(&self.id)
+    }
+
+    fn unlink_held(&self) -> Result<()> {
+        let link = self.held_link();
+        if_present(fs::remove_file(&link)).during("remove", &link).map(drop)
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {

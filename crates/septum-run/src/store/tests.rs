@@ -56,6 +56,23 @@ fn runs_are_found_by_id_prefix_name_and_project() {
 }
 
 #[test]
+fn recent_runs_include_every_live_and_held_one_however_old() {
+    let (_home, store) = store();
+    let (live, held) = (start(&store, "/a", None), start(&store, "/b", None));
+    held.end(State::Held, Some(0)).unwrap();
+    let done: Vec<_> = ["/a", "/b", "/a"].iter().map(|project| run(&store, project, None)).collect();
+    let recent = |count, project: Option<&str>| {
+        let (runs, older) = store.recent(count, project.map(Path::new)).unwrap();
+        (runs.iter().map(RunDir::id).collect::<Vec<_>>().join(" "), older)
+    };
+    assert_eq!(recent(1, None), ([&done[2], held.id(), live.id()].join(" "), true));
+    assert_eq!(recent(1, Some("/b")), ([&done[1], held.id()].join(" "), false));
+    store.get(held.id()).unwrap().set_state(State::Done).unwrap();
+    assert_eq!(recent(0, None), (live.id().to_owned(), true));
+    assert!(store.names_in("held").unwrap().is_empty());
+}
+
+#[test]
 fn a_shared_prefix_or_live_name_is_ambiguous() {
     let (_home, store) = store();
     // Seventeen ids cannot all start with different digits.

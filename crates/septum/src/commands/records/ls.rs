@@ -28,27 +28,19 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let mut runs: Vec<_> = Store::open()?.list()?.iter().map(RunDir::meta).collect();
-    if args.here {
-        let project = current_project()?;
-        runs.retain(|meta| meta.project == project);
-    }
+    let project = args.here.then(current_project).transpose()?;
+    let done = if args.all || args.json { usize::MAX } else { RECENT };
+    let (runs, older) = Store::open()?.recent(done, project.as_deref())?;
+    let runs: Vec<_> = runs.iter().map(RunDir::meta).collect();
     if args.json {
         report::json(&runs.iter().map(Meta::listing).collect::<Vec<_>>())?;
-        return Ok(ExitCode::SUCCESS);
-    }
-    let mut done = 0;
-    runs.retain(|meta| {
-        done += usize::from(meta.state == State::Done);
-        args.all || done <= RECENT || meta.state != State::Done
-    });
-    if runs.is_empty() {
+    } else if runs.is_empty() {
         report::remark("no runs yet; try `septum run -- COMMAND`");
     } else {
         print_table(&runs)?;
     }
-    if !args.all && done > RECENT {
-        report::remark(format_args!("{} older runs are left out; --all shows them", done - RECENT));
+    if older {
+        report::remark("older runs are left out; --all shows them");
     }
     Ok(ExitCode::SUCCESS)
 }
