@@ -29,7 +29,8 @@ impl Backwards {
     pub fn next_line(&mut self) -> Result<Option<&[u8]>> {
         loop {
             let unread = &self.buffer[..self.unread];
-            let end = unread.iter().rposition(|byte| !b"\r\n".contains(byte)).map_or(0, |at| at + 1);
+            let end =
+                unread.iter().rposition(|byte| !b"\r\n".contains(byte)).map_or(0, |at| at + 1);
             self.unread = match memchr::memrchr(b'\n', &unread[..end]) {
                 Some(at) => at + 1,
                 None if self.start == 0 || end >= MAX_LINE => 0,
@@ -64,7 +65,8 @@ mod tests {
 
     #[test]
     fn lines_of_any_length_come_last_first_with_their_offsets() {
-        let (mut random, file) = (fastrand::Rng::with_seed(1), tempfile::NamedTempFile::new().unwrap());
+        let (mut random, file) =
+            (fastrand::Rng::with_seed(1), tempfile::NamedTempFile::new().unwrap());
         for _ in 0..50 {
             let (mut text, mut expected) = (String::new(), Vec::new());
             for number in 0..random.usize(..40) {

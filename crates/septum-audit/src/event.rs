@@ -140,6 +140,18 @@ pub fn write_json<T: Serialize + ?Sized>(out: impl Write, value: &T) -> io::Resu
     Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, Ascii))?)
 }
 
+/// As [`write_json`], for text that is JSON already.
+pub fn write_ascii(mut out: impl Write, json: &str) -> io::Result<()> {
+    let mut rest = json;
+    while let Some(at) = rest.bytes().position(|byte| byte >= 0x7f) {
+        out.write_all(&rest.as_bytes()[..at])?;
+        let end = rest.ceil_char_boundary(at + 1);
+        rest[at..end].encode_utf16().try_for_each(|unit| write!(out, "\\u{unit:04x}"))?;
+        rest = &rest[end..];
+    }
+    out.write_all(rest.as_bytes())
+}
+
 pub(crate) fn now() -> String {
     format!("{:.6}", Timestamp::now())
 }
@@ -184,13 +196,6 @@ impl Formatter for Ascii {
         out: &mut W,
         text: &str,
     ) -> io::Result<()> {
-        let mut rest = text;
-        while let Some(at) = rest.bytes().position(|byte| byte >= 0x7f) {
-            out.write_all(&rest.as_bytes()[..at])?;
-            let end = rest.ceil_char_boundary(at + 1);
-            rest[at..end].encode_utf16().try_for_each(|unit| write!(out, "\\u{unit:04x}"))?;
-            rest = &rest[end..];
-        }
-        out.write_all(rest.as_bytes())
+        write_ascii(out, text)
     }
 }

@@ -99,7 +99,9 @@ impl Ledger {
         let (mut lines, finder) = (Backwards::open(&self.path, u64::MAX)?, Finder::new(run_id));
         while let Some(line) = lines.next_line()? {
             let entry = finder.find(line).and_then(|_| serde_json::from_slice::<Entry>(line).ok());
-            if let Some(head) = entry.filter(|entry| entry.run_id == run_id).and_then(|it| it.head()) {
+            if let Some(head) =
+                entry.filter(|entry| entry.run_id == run_id).and_then(|it| it.head())
+            {
                 return Ok(head);
             }
         }

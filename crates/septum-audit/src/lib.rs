@@ -33,7 +33,7 @@ mod witness;
 
 pub use backwards::Backwards;
 pub use error::{Error, Result};
-pub use event::{Decision, Event, Identity, Kind, write_json};
+pub use event::{Decision, Event, Identity, Kind, write_ascii, write_json};
 pub use key::{Key, PublicKey};
 pub use ledger::{Anchors, Contents, Ledger};
 pub use lines::Lines;

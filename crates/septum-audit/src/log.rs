@@ -42,6 +42,7 @@ struct State {
     /// Records of ours since our last signature, and when that was.
     unsigned: u64,
     signed_at: Option<Instant>,
+    ended: bool,
     courier: Option<Courier>,
     buffer: Vec<u8>,
 }
@@ -94,9 +95,11 @@ impl Log {
         self.append_all(std::slice::from_ref(event))
     }
 
-    /// Writes all of the records in one step, or none.
+    /// Writes all of the records in one step, or none. The supervisor's record of the run's end
+    /// carries the final signature.
     pub fn append_all(&self, events: &[Event]) -> Result<()> {
-        self.write(&mut self.state(), events, Seal::None)
+        let ends = self.supervising && events.last().is_some_and(|last| last.kind == Kind::End);
+        self.write(&mut self.state(), events, if ends { Seal::Final } else { Seal::None })
     }
 
     /// Signs what is not signed yet. Appending does this by itself every so often; call it when a
@@ -112,7 +115,7 @@ impl Log {
     /// Signs the end of the log and waits for the witness. On a reopened log this is a
     /// checkpoint: a run whose supervisor was killed stays unfinished.
     pub fn finish(&self) -> Result<()> {
-        if self.supervising {
+        if self.supervising && !self.state().ended {
             self.write(&mut self.state(), &[Event::new(Kind::Checkpoint)], Seal::Final)?;
         } else {
             self.checkpoint()?;
@@ -132,6 +135,7 @@ impl Log {
             len: 0,
             unsigned: 0,
             signed_at: None,
+            ended: false,
             courier: options.witness.map(Courier::new),
             buffer: Vec::with_capacity(2048),
         });
@@ -197,6 +201,7 @@ impl Log {
         self.ledger.anchor(&self.identity.run_id, head)?;
         drop(locked);
         (state.unsigned, state.signed_at) = (0, Some(Instant::now()));
+        state.ended |= seal == Seal::Final;
         let Some(courier) = &mut state.courier else { return Ok(()) };
         courier.send(self.ledger.key(), &self.identity.run_id, head);
         if first && self.supervising { courier.flush() } else { Ok(()) }

@@ -97,7 +97,9 @@ impl<'a> Record<'a> {
         }
         match (command, self.resource.as_deref()) {
             // A program can be started under any name, so say when it is not the one it seems.
-            (Some(line), Some(program)) if file_name(program) != file_name(first_word(&line)) => {
+            (Some(line), Some(program))
+                if self.event != "start" && file_name(program) != file_name(first_word(&line)) =>
+            {
                 parts.push(format!("{line} [{program}]"));
             }
             (Some(line), _) => parts.push(line),
@@ -108,6 +110,10 @@ impl<'a> Record<'a> {
             parts.extend(fields.filter_map(|(name, value)| match value {
                 Value::String(text) => Some(format!("{name}={text}")),
                 Value::Number(_) | Value::Bool(_) => Some(format!("{name}={value}")),
+                Value::Array(_) => {
+                    let items = Vec::<String>::deserialize(value).ok()?;
+                    (!items.is_empty()).then(|| format!("{name}=[{}]", items.join(", ")))
+                }
                 _ => None,
             }));
         }

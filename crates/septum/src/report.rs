@@ -14,9 +14,11 @@ pub fn remark(text: impl Display) {
     say(Style::new().bold(), "septum:", &text.to_string());
 }
 
-/// Prints a value as one JSON document on standard output.
+/// Prints a value as one JSON document on standard output, in ASCII: JSON's own escapes would let
+/// a workload's C1 controls and bidirectional marks through.
 pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(writeln!(io::stdout().lock(), "{}", serde_json::to_string_pretty(value)?)?)
+    let text = serde_json::to_string_pretty(value)? + "\n";
+    Ok(septum_audit::write_ascii(io::stdout().lock(), &text)?)
 }
 
 /// Prints an error with its causes and picks the exit status.

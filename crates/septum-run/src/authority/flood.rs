@@ -40,10 +40,15 @@ impl Flood {
             self.seen.clear();
         }
         self.seen.insert(digest, times);
+        self.account_in(event);
+        true
+    }
+
+    /// Says in `event` how many denials were left out since the last record that did.
+    pub fn account_in(&mut self, event: &mut Event) {
         if self.left_out > 0 {
             let detail = event.detail.get_or_insert_with(|| json!({}));
             detail["denials_left_out"] = std::mem::take(&mut self.left_out).into();
         }
-        true
     }
 }

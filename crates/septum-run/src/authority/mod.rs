@@ -135,6 +135,9 @@ impl Authority {
 
     /// Records something that is no decision. On an error it must not happen.
     pub fn event(&self, mut event: Event) -> Result<(), Error> {
+        if event.kind == septum_audit::Kind::End {
+            self.state().flood.account_in(&mut event);
+        }
         self.scrubber().scrub_event(&mut event);
         self.reported(self.0.log.append(&event))
     }

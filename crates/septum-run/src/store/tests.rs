@@ -60,7 +60,8 @@ fn recent_runs_include_every_live_and_held_one_however_old() {
     let (_home, store) = store();
     let (live, held) = (start(&store, "/a", None), start(&store, "/b", None));
     held.end(State::Held, Some(0)).unwrap();
-    let done: Vec<_> = ["/a", "/b", "/a"].iter().map(|project| run(&store, project, None)).collect();
+    let done: Vec<_> =
+        ["/a", "/b", "/a"].iter().map(|project| run(&store, project, None)).collect();
     let recent = |count, project: Option<&str>| {
         let (runs, older) = store.recent(count, project.map(Path::new)).unwrap();
         (runs.iter().map(RunDir::id).collect::<Vec<_>>().join(" "), older)

@@ -33,7 +33,7 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        if matches!(self, Self::Changes(_) | Self::Records(_)) {
+        if matches!(self, Self::Changes(_)) {
             septum_run::recover(&Store::open()?, &|text| report::remark(text))?;
         }
         match self {

@@ -7,7 +7,7 @@ use anstyle::{AnsiColor, Style};
 use jiff::tz::TimeZone;
 use septum_audit::command_line;
 use septum_policy::text::{escape, shorten};
-use septum_run::store::{Meta, RunDir, State, Store, current_project};
+use septum_run::store::{Meta, RunDir, State, current_project};
 
 use crate::report;
 
@@ -30,7 +30,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let project = args.here.then(current_project).transpose()?;
     let done = if args.all || args.json { usize::MAX } else { RECENT };
-    let (runs, older) = Store::open()?.recent(done, project.as_deref())?;
+    let (runs, older) = super::current_store()?.recent(done, project.as_deref())?;
     let runs: Vec<_> = runs.iter().map(RunDir::meta).collect();
     if args.json {
         report::json(&runs.iter().map(Meta::listing).collect::<Vec<_>>())?;

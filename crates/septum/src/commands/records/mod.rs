@@ -60,9 +60,16 @@ impl Command {
     }
 }
 
+/// The state directory, with runs whose supervisor died cleared up.
+fn current_store() -> anyhow::Result<Store> {
+    let store = Store::open()?;
+    septum_run::recover(&store, &|text| crate::report::remark(text))?;
+    Ok(store)
+}
+
 /// The run that `word` means, once its log has a record of being read for `purpose`.
 fn open_for_reading(word: Option<&str>, purpose: &str) -> anyhow::Result<RunDir> {
-    let run = Store::open()?.resolve(word, &current_project()?)?;
+    let run = current_store()?.resolve(word, &current_project()?)?;
     run.record_read(purpose)?;
     Ok(run)
 }

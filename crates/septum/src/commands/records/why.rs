@@ -5,8 +5,8 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anstyle::Style;
-use septum_audit::{Decision, Lines, Record};
-use septum_policy::text::{escape, escape_block};
+use septum_audit::{Decision, Glance, Lines, Record};
+use septum_policy::text::escape;
 use serde::Serialize;
 use toml::{Table, Value};
 
@@ -32,7 +32,7 @@ pub struct Args {
 }
 
 /// What was refused, and why. Repeats are counted.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+#[derive(Serialize)]
 struct Refusal {
     event: String,
     decision: Option<&'static str>,
@@ -55,7 +55,8 @@ struct Tally {
 
 #[derive(Default)]
 struct Findings {
-    tallies: HashMap<Refusal, (u64, u64)>,
+    /// By what a person is shown: a shell that is refused `/usr/bin/x` tries `/bin/x` too.
+    tallies: HashMap<(Option<String>, String, Option<String>), Tally>,
     /// Questions that have no answer so far, by approval id.
     asked: HashMap<String, (Refusal, u64)>,
     left_out: u64,
@@ -66,6 +67,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (mut lines, mut findings, mut damaged) =
         (Lines::open(&run.log_path())?, Findings::default(), 0);
     while let Some(line) = lines.next_line()? {
+        // Nearly every record allows something, which only matters here as a question's answer.
+        if findings.asked.is_empty() && Glance::at(line).decision == b"allow" {
+            continue;
+        }
         match Record::parse(line) {
             Ok(record) => findings.take(&record),
             Err(_) => damaged += 1,
@@ -81,7 +86,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         (false, false) => explain(&tallies)?,
         (true, false) => {
             let text = toml::to_string_pretty(&additions(&tallies))?;
-            write!(std::io::stdout(), "{CAUTION}{}", escape_block(&text))?;
+            write!(std::io::stdout(), "{CAUTION}{text}")?;
         }
     }
     let beyond_policy =
@@ -93,7 +98,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     if findings.left_out > 0 {
         report::remark(format_args!(
-            "a flood of {} more denials is not counted here",
+            "{} more denials, in a flood, are not listed",
             findings.left_out
         ));
     }
@@ -102,6 +107,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
 impl Findings {
     fn take(&mut self, record: &Record) {
+        self.left_out += record.detail()["denials_left_out"].as_u64().unwrap_or(0);
         let stopped_the_run = matches!(&*record.event, "limit" | "takeover");
         match (record.decision, &record.approval_id) {
             (Some(Decision::Ask), Some(id)) if self.asked.len() < MOST => {
@@ -113,7 +119,6 @@ impl Findings {
                 }
                 if decision != Decision::Allow && record.event != "approval" {
                     self.count(Refusal::of(record), record.seq);
-                    self.left_out += record.detail()["denials_left_out"].as_u64().unwrap_or(0);
                 }
             }
             (None, _) if stopped_the_run => self.count(Refusal::of(record), record.seq),
@@ -122,9 +127,10 @@ impl Findings {
     }
 
     fn count(&mut self, refusal: Refusal, seq: u64) {
-        if self.tallies.len() < MOST || self.tallies.contains_key(&refusal) {
-            let (count, first) = self.tallies.entry(refusal).or_insert((0, seq));
-            (*count, *first) = (*count + 1, seq.min(*first));
+        let key = (refusal.capability.clone(), refusal.summary.clone(), refusal.rule.clone());
+        if self.tallies.len() < MOST || self.tallies.contains_key(&key) {
+            let tally = self.tallies.entry(key).or_insert(Tally { refusal, count: 0, record: seq });
+            (tally.count, tally.record) = (tally.count + 1, tally.record.min(seq));
         } else {
             self.left_out += 1;
         }
@@ -134,8 +140,7 @@ impl Findings {
         for (refusal, seq) in std::mem::take(&mut self.asked).into_values() {
             self.count(refusal, seq);
         }
-        let tally = |(refusal, (count, record))| Tally { refusal, count, record };
-        let mut tallies: Vec<_> = self.tallies.drain().map(tally).collect();
+        let mut tallies: Vec<_> = std::mem::take(&mut self.tallies).into_values().collect();
         tallies.sort_by_key(|tally| tally.record);
         tallies
     }
@@ -155,9 +160,21 @@ impl Refusal {
         }
     }
 
-    /// A remedy is either a line of policy or advice in words.
+    /// A remedy is either a line of policy or advice in words. A line with characters that a
+    /// reviewer cannot see is not offered.
     fn policy_line(&self) -> Option<Table> {
-        self.remedy.as_ref()?.parse().ok()
+        let line: Table = self.remedy.as_ref()?.parse().ok()?;
+        line.iter().all(is_legible).then_some(line)
+    }
+}
+
+fn is_legible((key, value): (&String, &Value)) -> bool {
+    match value {
+        _ if escape(key) != *key => false,
+        Value::String(text) => escape(text) == *text,
+        Value::Array(items) => items.iter().all(|item| is_legible((key, item))),
+        Value::Table(table) => table.iter().all(is_legible),
+        _ => true,
     }
 }
 
