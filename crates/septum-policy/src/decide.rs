@@ -120,6 +120,13 @@ impl Decision {
 }
 
 impl Policy {
+    /// Whether a command can be made to wait for a person.
+    pub fn may_ask(&self) -> bool {
+        let Self { network, commands, rules, .. } = self;
+        [network.ask.len(), network.confirm.len(), commands.ask.len(), rules.programs.len()]
+            != [0; 4]
+    }
+
     /// Whether a rule looks at the JSON bodies sent there.
     pub fn reads_body(&self, host: &HostName, port: u16) -> bool {
         // Rego reaches the body by its name, or by taking the input as a whole.

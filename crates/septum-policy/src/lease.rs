@@ -94,6 +94,28 @@ impl Lease {
         Ok(Self::new(capability, grant))
     }
 
+    /// Limits it to these operations. A misspelt one would make a lease that allows nothing.
+    pub fn limited_to(self, operations: &[String]) -> Result<Self, Invalid> {
+        let known = match self.capability {
+            NetworkConnect | NetworkFetch => {
+                "connect accept GET HEAD POST PUT PATCH DELETE OPTIONS"
+            }
+            FilesystemRead | AuditRead => "read",
+            FilesystemWrite => "create modify",
+            FilesystemDelete => "delete",
+            ProcessExec => "exec",
+            SecretUse => "inject",
+            ToolCall => "call",
+        };
+        let is_known = |given: &&String| known.split(' ').any(|o| o.eq_ignore_ascii_case(given));
+        match operations.iter().find(|given| !is_known(given)) {
+            Some(odd) => {
+                Err(Invalid::new("operation", odd, format!("{} has: {known}", self.capability)))
+            }
+            None => Ok(Self { operations: operations.to_vec(), ..self }),
+        }
+    }
+
     /// The lease for one entry of `[network] allow` or `ask`.
     pub fn for_rule(rule: NetRule) -> Self {
         Self::new(if rule.is_http() { NetworkFetch } else { NetworkConnect }, Grant::Net(rule))

@@ -100,6 +100,17 @@ impl Notice {
         if self.is_waiting() { call } else { Err(Errno::SRCH) }
     }
 
+    /// The calling thread's id.
+    pub fn thread(&self) -> i32 {
+        self.caller.tid()
+    }
+
+    /// A function that gives an `O_PATH` descriptor for an absolute path of the box's.
+    pub fn locator(&self) -> impl Fn(&Path) -> Option<OwnedFd> + use<> {
+        let caller = Caller::new(self.caller.tid(), self.listener.root.clone());
+        move |path| caller.locate(path, rustix::fs::OFlags::empty()).ok()
+    }
+
     /// A function that resolves an absolute path of the box's, links and all.
     pub fn resolver(&self) -> impl Fn(&Path) -> Option<PathBuf> + use<> {
         let caller = Caller::new(self.caller.tid(), self.listener.root.clone());
@@ -133,7 +144,8 @@ impl Notice {
         None
     }
 
-    fn is_waiting(&self) -> bool {
+    /// False once the caller has died, or given the call up.
+    pub fn is_waiting(&self) -> bool {
         let fd = self.listener.fd.as_raw_fd();
         // SAFETY: this request reads one `u64`.
         unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const self.id) == 0 }

@@ -52,7 +52,8 @@ impl Authority {
 
     /// The lease that `terms` describe, starting now.
     pub(super) fn lease_on(&self, terms: &LeaseTerms) -> Result<Lease, Error> {
-        let lease = Lease::parse(terms.capability, &terms.resource)?;
+        let lease =
+            Lease::parse(terms.capability, &terms.resource)?.limited_to(&terms.operations)?;
         if let Some(remedy) = self.needs_a_new_run(&lease) {
             return Err(Error::FixedAtStart {
                 resource: text::escape(&terms.resource).into(),
@@ -60,7 +61,7 @@ impl Authority {
             });
         }
         let expires = terms.duration.map(|span| SystemTime::now() + span.0);
-        Ok(Lease { operations: terms.operations.clone(), expires, uses: terms.uses, ..lease })
+        Ok(Lease { expires, uses: terms.uses, ..lease })
     }
 
     pub fn revoke(&self, id: &str) -> Result<Vec<LeaseInfo>, Error> {

@@ -1,5 +1,7 @@
 //! Answers the system calls that one command's filter sends to the supervisor.
 
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -11,7 +13,7 @@ use serde_json::json;
 
 use super::command::Link;
 use super::{Cause, Shared, lock, spawn};
-use crate::authority::{Asker, Begun};
+use crate::authority::{Asker, Begun, Waiting};
 use crate::network::{Answer, Attached};
 
 /// A shell that is refused `/usr/bin/x` tries `/bin/x` next. The person is not asked again.
@@ -25,7 +27,7 @@ pub(super) struct Watcher {
     link: Arc<Link>,
     asker: Arc<Asker>,
     network: Arc<Attached>,
-    last_denied: Arc<Mutex<Option<(Exec, Instant)>>>,
+    last_denied: Arc<Mutex<Option<(i32, Exec, Instant)>>>,
 }
 
 impl Watcher {
@@ -83,40 +85,52 @@ impl Watcher {
     }
 
     fn exec(&self, exec: Exec, notice: Notice) {
-        let repeats =
-            |(denied, when): &(Exec, Instant)| *denied == exec && when.elapsed() < SAME_ATTEMPT;
+        let repeats = |(thread, denied, when): &(i32, Exec, Instant)| {
+            *thread == notice.thread() && *denied == exec && when.elapsed() < SAME_ATTEMPT
+        };
         if lock(&self.last_denied).take_if(|last| repeats(last)).is_some() {
             return notice.finish(Err(Errno::ACCESS));
         }
-        match self.asker.begin(&self.request(&exec, &notice.resolver())) {
+        match self.asker.begin(&self.request(&exec, &notice.resolver(), &notice.locator())) {
             Begun::Answered(Ok(_)) => self.admit(&exec, notice, false),
             Begun::Answered(Err(denied)) => self.deny(denied, notice),
             Begun::Asked(waiting) => {
                 let watcher = self.clone();
                 // Where no thread can be had, dropping the notice refuses the call.
-                let _ = spawn(move || match waiting.wait() {
-                    Ok(_) => watcher.admit(&exec, notice, true),
-                    Err(denied) => {
-                        *lock(&watcher.last_denied) = Some((exec, Instant::now()));
-                        watcher.deny(denied, notice);
-                    }
-                });
+                let _ = spawn(move || watcher.await_answer(waiting, exec, notice));
+            }
+        }
+    }
+
+    /// The question is withdrawn if its process dies.
+    fn await_answer(&self, waiting: Waiting, exec: Exec, notice: Notice) {
+        while !waiting.is_settled_within(SAME_ATTEMPT) {
+            if !notice.is_waiting() {
+                return;
+            }
+        }
+        match waiting.wait() {
+            Ok(_) => self.admit(&exec, notice, true),
+            Err(denied) => {
+                *lock(&self.last_denied) = Some((notice.thread(), exec, Instant::now()));
+                self.deny(denied, notice);
             }
         }
     }
 
     /// Under command rules, what the kernel really loads is decided too, where it differs.
     fn admit(&self, asked: &Exec, notice: Notice, approved: bool) {
+        self.shared.note_absent_files(asked, &notice.resolver(), &*self.asker);
         if !self.shared.authority.policy().judges_commands() {
             return notice.proceed();
         }
-        let resolve = notice.resolver();
+        let (resolve, locate) = (notice.resolver(), notice.locator());
         let accept = |loaded: &Exec| {
             if loaded == asked {
                 return true;
             }
             // A script's interpreter, running just what the person has approved.
-            let request = self.request(loaded, &resolve);
+            let request = self.request(loaded, &resolve, &locate);
             let same_script = request.details.path.as_deref() == asked.program.to_str()
                 && loaded.argv.ends_with(asked.argv.get(1..).unwrap_or_default());
             (approved && same_script && self.asker.preview(&request) != Verdict::Deny)
@@ -145,11 +159,13 @@ impl Watcher {
     fn request(
         &self,
         exec: &Exec,
-        resolve: &impl Fn(&std::path::Path) -> Option<std::path::PathBuf>,
+        resolve: &impl Fn(&Path) -> Option<PathBuf>,
+        locate: &impl Fn(&Path) -> Option<OwnedFd>,
     ) -> Request {
         let argv: Vec<String> =
             exec.argv.iter().map(|word| word.to_string_lossy().into()).collect();
-        let program = exec.program.to_string_lossy();
+        let original = self.shared.original_of(&exec.program, locate);
+        let program = original.as_ref().unwrap_or(&exec.program).to_string_lossy();
         let judged = self.shared.authority.policy().judges_commands();
         let script = judged.then(|| septum_policy::script_position(&program, &argv)).flatten();
         let mut request = Request::exec(program, argv);

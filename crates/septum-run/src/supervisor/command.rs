@@ -80,7 +80,9 @@ pub(super) fn serve(
     let cwd = launch.cwd.clone().unwrap_or_else(|| shared.project.clone().into());
     let mut env = shared.env.clone();
     env.extend(launch.env.iter().cloned().chain([("PWD".into(), cwd.0.clone().into())]));
-    let bell = stdio.terminal.as_ref().map(|_| shared.terminals.add()).transpose()?;
+    let attended = stdio.terminal.is_some();
+    let listens = attended || shared.authority.policy().may_ask();
+    let bell = listens.then(|| shared.terminals.add(attended)).transpose()?;
     let command = Command {
         argv: launch.argv.clone(),
         env: env.into_iter().collect(),

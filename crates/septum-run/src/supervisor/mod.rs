@@ -3,10 +3,12 @@
 //! Its threads: a monitor for limits, alarms and new connections; one per control connection; and
 //! one per command that answers the command's system calls.
 
+mod absent;
 mod begin;
 mod calls;
 mod command;
 mod connection;
+mod copies;
 mod finish;
 mod hold;
 mod monitor;

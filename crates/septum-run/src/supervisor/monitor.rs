@@ -21,9 +21,9 @@ const CHECKPOINT: Duration = Duration::from_secs(2);
 /// Wakes a thread that polls.
 pub(super) struct Bell(OwnedFd);
 
-/// The bells of the commands that have a person at a terminal.
+/// The bells of the commands that hear of questions, and whether each has a person at a terminal.
 #[derive(Default)]
-pub(super) struct Bells(Mutex<Vec<Weak<Bell>>>);
+pub(super) struct Bells(Mutex<Vec<(Weak<Bell>, bool)>>);
 
 /// How any thread, whatever locks it holds, gets the monitor to act.
 pub(super) struct Alarm {
@@ -182,20 +182,20 @@ impl AsFd for Bell {
 
 impl Bells {
     /// A bell that is rung at once, and then until it is dropped.
-    pub(super) fn add(&self) -> Result<Arc<Bell>> {
+    pub(super) fn add(&self, attended: bool) -> Result<Arc<Bell>> {
         let bell = Arc::new(Bell::new()?);
         bell.ring();
         let mut bells = lock(&self.0);
-        bells.retain(|bell| bell.strong_count() > 0);
-        bells.push(Arc::downgrade(&bell));
+        bells.retain(|(bell, _)| bell.strong_count() > 0);
+        bells.push((Arc::downgrade(&bell), attended));
         Ok(bell)
     }
 
     pub(super) fn ring(&self) {
-        lock(&self.0).iter().filter_map(Weak::upgrade).for_each(|bell| bell.ring());
+        lock(&self.0).iter().filter_map(|(bell, _)| bell.upgrade()).for_each(|bell| bell.ring());
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        lock(&self.0).iter().all(|bell| bell.strong_count() == 0)
+        lock(&self.0).iter().all(|(bell, attended)| !attended || bell.strong_count() == 0)
     }
 }

@@ -26,6 +26,14 @@ pub(super) struct Screens {
     tail: Vec<u8>,
 }
 
+/// Without a terminal, a command that waits would just seem to hang.
+pub(super) fn announce(prompt: &Prompt) {
+    if let Prompt::Approval { id, request, .. } = prompt {
+        let line = format!("septum: waiting for `septum approve {id}` to allow {request}\n");
+        let _ = rustix::io::write(rustix::stdio::stderr(), line.as_bytes());
+    }
+}
+
 impl Dialog {
     pub(super) fn open(prompt: Prompt, console: &Console) -> Self {
         // The question goes on whichever screen the workload is not drawing on. Key reporting is

@@ -8,7 +8,7 @@ use septum_jail::JobOrder;
 
 use super::Attachment;
 use super::console::Console;
-use super::dialog::Dialog;
+use super::dialog::{self, Dialog};
 use super::pump::Pump;
 use super::streams::Streams;
 use crate::control::protocol::Call;
@@ -62,7 +62,12 @@ impl<'a> Session<'a> {
             match ready[0].then(|| self.child.event()).transpose()? {
                 Some(Event::Exited(exit)) => return self.finish(exit),
                 Some(Event::Stopped { signal }) => self.stopped(signal),
-                Some(Event::Prompt(prompt)) => self.prompt = prompt,
+                Some(Event::Prompt(prompt)) => {
+                    if self.console.is_none() && prompt != self.prompt {
+                        prompt.iter().for_each(dialog::announce);
+                    }
+                    self.prompt = prompt;
+                }
                 None => {}
             }
         }
