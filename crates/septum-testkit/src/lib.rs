@@ -6,12 +6,14 @@
 mod process;
 mod scene;
 mod terminal;
+mod tmux;
 
 use std::time::{Duration, Instant};
 
 pub use process::{Ran, Running};
 pub use scene::Scene;
 pub use terminal::Terminal;
+pub use tmux::Tmux;
 
 /// Longer than anything should take, also under emulation. It only turns a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(240);

@@ -56,7 +56,7 @@ impl Scene {
         let (project, state) = (home.join("project"), home.join(".local/state/septum"));
         fs::create_dir_all(&project).unwrap();
         fs::create_dir(root.join("bin")).unwrap();
-        for path in [&root, &home, &project] {
+        for path in [&root, &root.join("bin"), &home, &project] {
             lchown(path, user, user).unwrap();
         }
         let scene = Self { root, home, project, state, user, _directory: directory };
