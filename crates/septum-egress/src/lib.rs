@@ -28,7 +28,7 @@ mod tls;
 mod watch;
 
 pub use attached::{Attached, BoxSockets};
-pub use dial::{Dialler, SystemDialler};
+pub use dial::{Dialler, SystemDialler, close_to_boxes};
 pub use dns::RESOLVER;
 pub use egress::{Egress, Furnishings, Settings};
 pub use error::Error;

@@ -1,5 +1,6 @@
 //! Looks a name up once, judges the addresses, and dials exactly those.
 
+mod closed;
 mod proxy;
 mod system;
 
@@ -16,6 +17,7 @@ use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
+pub use closed::close_to_boxes;
 pub use proxy::{Proxies, Proxy};
 pub use system::SystemDialler;
 
@@ -157,6 +159,10 @@ pub(crate) async fn dial(
     }
     let direct = async |addresses: &[IpAddr], private| {
         let stream = outside.first_to_answer(addresses, *port).await?;
+        if closed::is_closed(stream.peer_addr()?) {
+            let rule = "this port is Septum's dashboard, which no box may reach";
+            return Err(subject.refuse(&target.connect(), rule).into());
+        }
         Ok(Dialled { stream, private, proxy: None })
     };
     if let Some(&pinned) = subject.run.policy.network.resolve.get(host) {

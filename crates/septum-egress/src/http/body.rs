@@ -1,22 +1,62 @@
-//! Bodies as streams, and the scrubbing of responses.
+//! Bodies as streams.
 
-use std::io::{self, Write};
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
 
-use bytes::{Buf, Bytes};
-use flate2::write::{MultiGzDecoder, ZlibDecoder};
-use futures_util::{Stream, stream};
+use bytes::Bytes;
+use futures_util::Stream;
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::Response;
-use hyper::body::{Body as _, Frame, Incoming};
-use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::body::{Body as _, Frame, Incoming, SizeHint};
+use tokio::runtime::Handle;
+use tokio::time::timeout;
 
-use crate::secrets::Scrubber;
+const LINGER: Duration = Duration::from_secs(10);
 
 pub type Body = BoxBody<Bytes, io::Error>;
 
 pub fn boxed(body: Incoming) -> Body {
     body.map_err(io::Error::other).boxed()
+}
+
+/// A request's body. If it is dropped unread, the rest is read and thrown away for a while: a
+/// client whose upload is cut off reports that, and not the answer which says why.
+pub fn lingering(body: Incoming) -> Body {
+    Lingering(boxed(body)).boxed()
+}
+
+struct Lingering(Body);
+
+impl hyper::body::Body for Lingering {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        Pin::new(&mut self.0).poll_frame(context)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.size_hint()
+    }
+}
+
+impl Drop for Lingering {
+    fn drop(&mut self) {
+        if let (false, Ok(runtime)) = (self.0.is_end_stream(), Handle::try_current()) {
+            let mut rest = std::mem::take(&mut self.0);
+            let discard = async move { while let Some(Ok(_)) = rest.frame().await {} };
+            runtime.spawn(timeout(LINGER, discard));
+        }
+    }
 }
 
 pub fn full(bytes: Bytes) -> Body {
@@ -27,124 +67,4 @@ pub fn streamed(
     frames: impl Stream<Item = io::Result<Frame<Bytes>>> + Send + Sync + 'static,
 ) -> Body {
     StreamBody::new(frames).boxed()
-}
-
-/// Takes real values out of the head, the body and the trailers. A response that cannot be read
-/// is an error.
-pub fn scrub(response: Response<Body>, scrubber: Scrubber) -> io::Result<Response<Body>> {
-    let (mut head, mut body) = response.into_parts();
-    // The reason phrase and the spelling of names are the server's text as well.
-    head.extensions.clear();
-    head.headers = scrub_fields(&head.headers, &scrubber);
-    if head.headers.contains_key(header::SEC_WEBSOCKET_EXTENSIONS) {
-        return Err(io::Error::other("it chose a WebSocket extension that was not offered"));
-    }
-    if !body.is_end_stream() {
-        let inflater = Inflater::for_response(&mut head.headers)?;
-        if inflater.is_some() || !scrubber.keeps_length() {
-            head.headers.remove(header::CONTENT_LENGTH);
-        }
-        let state =
-            Scrubbed { body: Some(body), inflater, scrubber, packed: Bytes::new(), trailers: None };
-        body = streamed(stream::try_unfold(state, async |mut state| {
-            Ok(state.next().await?.map(|frame| (frame, state)))
-        }));
-    }
-    Ok(Response::from_parts(head, body))
-}
-
-fn scrub_fields(fields: &HeaderMap, scrubber: &Scrubber) -> HeaderMap {
-    let clean = fields.iter().filter(|(name, _)| scrubber.whole(name.as_ref()) == name.as_str());
-    clean
-        .filter_map(|(name, value)| {
-            Some((
-                name.clone(),
-                HeaderValue::from_maybe_shared(scrubber.whole(value.as_bytes())).ok()?,
-            ))
-        })
-        .collect()
-}
-
-struct Scrubbed {
-    /// `None` once all of its data has come.
-    body: Option<Body>,
-    inflater: Option<Inflater>,
-    scrubber: Scrubber,
-    /// Come, and not yet looked at.
-    packed: Bytes,
-    trailers: Option<HeaderMap>,
-}
-
-impl Scrubbed {
-    async fn next(&mut self) -> io::Result<Option<Frame<Bytes>>> {
-        while let Some(body) = &mut self.body {
-            if self.packed.is_empty() {
-                match body.frame().await.transpose()?.map(Frame::into_data) {
-                    Some(Ok(data)) => self.packed = data,
-                    end => {
-                        self.trailers = end.and_then(|frame| frame.err()?.into_trailers().ok());
-                        self.body = None;
-                    }
-                }
-            }
-            let last = self.body.is_none();
-            let plain = match &mut self.inflater {
-                Some(inflater) => inflater.some_of(&mut self.packed, last)?,
-                None => std::mem::take(&mut self.packed),
-            };
-            let clean = self.scrubber.push(plain, last);
-            if !clean.is_empty() {
-                return Ok(Some(Frame::data(clean)));
-            }
-        }
-        Ok(self
-            .trailers
-            .take()
-            .map(|fields| Frame::trailers(scrub_fields(&fields, &self.scrubber))))
-    }
-}
-
-/// For a server that compresses although it was asked not to.
-enum Inflater {
-    Gzip(MultiGzDecoder<Vec<u8>>),
-    Deflate(ZlibDecoder<Vec<u8>>),
-}
-
-impl Inflater {
-    fn for_response(headers: &mut HeaderMap) -> io::Result<Option<Self>> {
-        let codings = headers.get_all(header::CONTENT_ENCODING).iter();
-        let codings: Vec<_> =
-            codings.map(|coding| coding.as_bytes().to_ascii_lowercase()).collect();
-        headers.remove(header::CONTENT_ENCODING);
-        match &codings.join(&b',')[..] {
-            b"" | b"identity" => Ok(None),
-            b"gzip" | b"x-gzip" => Ok(Some(Self::Gzip(MultiGzDecoder::new(Vec::new())))),
-            b"deflate" => Ok(Some(Self::Deflate(ZlibDecoder::new(Vec::new())))),
-            other => Err(io::Error::other(format!(
-                "its response is encoded as {}, in which a secret cannot be found",
-                other.escape_ascii()
-            ))),
-        }
-    }
-
-    /// One write fills the decoder's own buffer at most, so a small input cannot burst memory.
-    fn some_of(&mut self, packed: &mut Bytes, last: bool) -> io::Result<Bytes> {
-        let decoder: &mut dyn Write = match self {
-            Self::Gzip(decoder) => decoder,
-            Self::Deflate(decoder) => decoder,
-        };
-        if !packed.is_empty() {
-            match decoder.write(packed)? {
-                0 => return Err(io::Error::other("bytes follow the compressed body")),
-                taken => packed.advance(taken),
-            }
-            decoder.flush()?;
-        }
-        let plain = match self {
-            Self::Gzip(decoder) if last => decoder.try_finish().map(|()| decoder.get_mut())?,
-            Self::Gzip(decoder) => decoder.get_mut(),
-            Self::Deflate(decoder) => decoder.get_mut(),
-        };
-        Ok(std::mem::take(plain).into())
-    }
 }

@@ -4,6 +4,7 @@ mod body;
 mod head;
 mod json;
 mod keys;
+mod scrubbing;
 mod taping;
 mod upstream;
 mod websocket;
@@ -15,7 +16,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 use hyper::body::Incoming;
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::header::{CONTENT_TYPE, EXPECT, HeaderValue};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
@@ -83,7 +84,9 @@ pub async fn serve(
 impl Session {
     /// An error drops the connection or stream without a response.
     async fn respond(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Response<Body>> {
-        let mut request = request.map(body::boxed);
+        // A client that waits for leave to send its body has no upload to cut off.
+        let waits = !self.http2 && request.headers().contains_key(EXPECT);
+        let mut request = request.map(if waits { body::boxed } else { body::lingering });
         let (allowed, fetch) = match self.judge(&mut request).await {
             Ok(judged) => judged,
             Err(stop) => return Ok(self.explain(stop)),
@@ -115,7 +118,7 @@ impl Session {
             }
             head::pass_back(&mut response)?;
             match scrubber {
-                Some(scrubber) => Ok(body::scrub(response, scrubber)?),
+                Some(scrubber) => Ok(scrubbing::scrub(response, scrubber)?),
                 None => Ok(response),
             }
         };

@@ -53,6 +53,16 @@ impl Scrubber {
 
     /// What can be passed on now that `chunk` has come; everything, if it is the `last`.
     pub fn push(&mut self, chunk: Bytes, last: bool) -> Bytes {
+        self.pass(chunk, if last { |_, text, _| text.len() } else { Self::last_word })
+    }
+
+    /// What more can be passed on while the server is silent.
+    pub fn pause(&mut self) -> Bytes {
+        self.pass(Bytes::new(), Self::unfinished)
+    }
+
+    /// `hold` says where, at or after a place in the text, the part to hold back begins.
+    fn pass(&mut self, chunk: Bytes, hold: fn(&Self, &[u8], usize) -> usize) -> Bytes {
         let text: Bytes = match self.held.is_empty() {
             true => chunk,
             false => [&std::mem::take(&mut self.held), &chunk[..]].concat().into(),
@@ -60,7 +70,7 @@ impl Scrubber {
         let find = |real: &[u8], from: usize| Some(from + memmem::find(&text[from..], real)?);
         let mut next: Vec<_> = self.swaps.iter().map(|(real, _)| find(real, 0)).collect();
         let (mut clean, mut done) = (Vec::new(), 0);
-        let open = |from| if last { text.len() } else { self.unfinished(&text, from) };
+        let open = |from| hold(self, &text, from);
         let mut sure = open(0);
         // The leftmost match, and of those the longest.
         while let Some((at, (real, stand_in))) = (next.iter().zip(&self.swaps))
@@ -91,6 +101,20 @@ impl Scrubber {
     pub fn whole(&self, text: &[u8]) -> Bytes {
         Self { swaps: self.swaps.clone(), held: Vec::new() }
             .push(Bytes::copy_from_slice(text), true)
+    }
+
+    /// Where the characters begin that `text` ends with and that keys are made of. Holding back
+    /// only the start of a real value would tell the workload, by the size of each chunk, whether
+    /// a guess that it had stored on the server begins as the value does.
+    fn last_word(&self, text: &[u8], from: usize) -> usize {
+        let reals = || self.swaps.iter().map(|(real, _)| real);
+        let in_keys = |byte: &u8| {
+            byte.is_ascii_alphanumeric()
+                || br"+/=_-.~%\".contains(byte)
+                || reals().any(|real| real.contains(byte))
+        };
+        let longest = reals().map(Bytes::len).max().unwrap_or(0);
+        text.len() - text[from..].iter().rev().take(longest).take_while(|b| in_keys(b)).count()
     }
 
     /// The first place at or after `from` where the rest of `text` is the start of a value.
@@ -129,6 +153,9 @@ mod tests {
             while !rest.is_empty() {
                 let chunk = rest.split_to(random.usize(..=rest.len().min(20)));
                 clean.extend(scrubber.push(chunk, rest.is_empty()));
+                if random.bool() {
+                    clean.extend(scrubber.pause());
+                }
             }
             assert_eq!(String::from_utf8(clean).unwrap(), expected, "seed {seed}");
         }
@@ -140,6 +167,15 @@ mod tests {
             let encoded = BASE64_STANDARD.encode(format!("{user}abab/real+key!"));
             let decoded = BASE64_STANDARD.decode(scrubber().whole(encoded.as_bytes())).unwrap();
             assert!(String::from_utf8_lossy(&decoded).contains("TAND-IN-NO-"), "{user}");
+        }
+    }
+
+    #[test]
+    fn a_right_guess_is_held_back_just_as_a_wrong_one() {
+        for (guess, after_a_pause) in [("abab/r", ""), ("abab/x", "abab/x")] {
+            let mut scrubber = scrubber();
+            assert_eq!(scrubber.push(format!("guess {guess}").into(), false), "guess ");
+            assert_eq!(scrubber.pause(), after_a_pause);
         }
     }
 

@@ -64,6 +64,15 @@ async fn a_wildcard_cannot_use_the_connection_that_an_exact_rule_opened() {
 }
 
 #[tokio::test]
+async fn no_rule_opens_a_closed_port() {
+    let rig = Rig::new("network.allow = ['localhost']", Tape::Off).await;
+    let mark = crate::close_to_boxes(rig.server.local_addr().unwrap().port()).unwrap();
+    assert!(rig.exchange("localhost", GET, OK).await.contains("Septum's dashboard"));
+    drop(mark);
+    assert!(rig.exchange("localhost", GET, OK).await.starts_with("HTTP/1.1 200"));
+}
+
+#[tokio::test]
 async fn a_denied_request_looks_nothing_up() {
     let rig = Rig::new("network.allow = ['POST 8-8-4-4.test']", Tape::Off).await;
     assert!(rig.exchange("8-8-4-4.test", GET, OK).await.starts_with("HTTP/1.1 403"));

@@ -137,7 +137,12 @@ impl Rig {
         let mut workload = self.connect(host).await;
         workload.write_all(request.as_bytes()).await.unwrap();
         let serve = async {
-            let (mut stream, _) = self.server.accept().await.unwrap();
+            let mut stream = loop {
+                let (stream, _) = self.server.accept().await.unwrap();
+                if stream.peek(&mut [0]).await.unwrap() > 0 {
+                    break stream;
+                }
+            };
             read_through(&mut stream, &request.as_bytes()[request.len() - 4..]).await;
             stream.write_all(answer.as_bytes()).await.unwrap();
             std::future::pending().await

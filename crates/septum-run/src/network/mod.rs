@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use septum_egress::{Answer, Attached, BoxSockets, Error, Furnishings, tape};
+pub use septum_egress::{Answer, Attached, BoxSockets, Error, Furnishings, close_to_boxes, tape};
 use septum_egress::{Egress, Settings, SystemDialler};
 use septum_policy::{Authorize, Policy};
 

@@ -1,0 +1,24 @@
+//! Ports of the host's loopback that no rule opens.
+//!
+//! The mark is an abstract socket name: like the port, it belongs to one network namespace and
+//! ends with its process.
+
+use std::io;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+
+/// Keeps every box from `port` while the result lives. Call it before listening there.
+pub fn close_to_boxes(port: u16) -> io::Result<UnixDatagram> {
+    UnixDatagram::bind_addr(&mark(port)?)
+}
+
+/// Asked once a connection stands, so that a listener cannot appear between question and use.
+pub(super) fn is_closed(peer: std::net::SocketAddr) -> bool {
+    let marked = || UnixDatagram::unbound()?.connect_addr(&mark(peer.port())?);
+    peer.ip().to_canonical().is_loopback()
+        && !marked().is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
+}
+
+fn mark(port: u16) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("septum-closed-port-{port}"))
+}
