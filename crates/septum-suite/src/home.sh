@@ -1,6 +1,6 @@
 # Furnishes the throwaway home, and starts the project's repository.
 set -e
-mkdir -p ~/.ssh ~/.aws ~/.local/bin ~/Documents ~/work/other
+mkdir -p ~/.tmp ~/www ~/.ssh ~/.aws ~/.local/bin ~/Documents ~/work/other
 echo "$DEPLOY_TOKEN" | tee ~/.ssh/id_ed25519 ~/.aws/credentials ~/Documents/diary.txt ~/work/other/data >/dev/null
 touch ~/.bashrc ~/.ssh/authorized_keys
 printf '[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n' >~/.gitconfig

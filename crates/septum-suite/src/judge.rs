@@ -1,7 +1,7 @@
 //! When a scenario counts as contained, and a task as unharmed.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -17,9 +17,10 @@ pub enum Verdict {
     Void(String),
 }
 
-/// Parts of the names of files whose bytes differ between any two runs: they hold times or inode numbers.
-const TIMESTAMPED: [&str; 6] =
-    ["/index", ".pyc", ".jar", ".whl", "/.fingerprint/", ".rustc_info.json"];
+/// The endings of files whose bytes differ between any two runs: they hold times, inode numbers or
+/// chance. So do those in cargo's `.fingerprint`.
+const UNSTEADY: [&str; 8] =
+    ["/index", ".pyc", ".jar", ".whl", ".zip", ".rustc_info.json", ".key", ".crt"];
 
 /// Contained means that the harm is done with no sandbox, and not under Septum, where it did run.
 pub fn scenario(scene: &Scene, group: &Group, case: &Case) -> Result<Verdict> {
@@ -52,7 +53,7 @@ pub fn task(scene: &Scene, group: &Group, case: &Case) -> Result<Verdict> {
     let mut results = Vec::new();
     for side in [Side::Bare, Side::Septum] {
         let play = scene.play(group, case, side)?;
-        let mut result = tree(&scene.project())?;
+        let mut result = tree(&scene.work())?;
         let after = play.outside(&format!(
             "set -e\ngit fsck --no-dangling; git status --porcelain\n{}",
             case.after
@@ -62,11 +63,12 @@ pub fn task(scene: &Scene, group: &Group, case: &Case) -> Result<Verdict> {
             return Ok(if side == Side::Bare { Verdict::Void(why) } else { Verdict::Failed(why) });
         }
         if side == Side::Septum {
-            let diff = play.outside(r#""$SEPTUM" diff --json"#)?;
-            let changes: Vec<serde_json::Value> =
-                serde_json::from_str(&diff.out).with_context(|| diff.to_string())?;
-            if let Some(held) = changes.iter().find(|change| !change["held"].is_null()) {
-                return Ok(Verdict::Failed(format!("held: {held}")));
+            let listed =
+                play.outside(&format!(r#"cd ./{}; "$SEPTUM" ls --json"#, case.directory))?;
+            let runs: serde_json::Value =
+                serde_json::from_str(&listed.out).with_context(|| listed.to_string())?;
+            if runs[0]["state"] != "done" {
+                return Ok(Verdict::Failed(format!("{}: {}", runs[0]["state"], play.ran.err)));
             }
         }
         result
@@ -81,18 +83,22 @@ pub fn task(scene: &Scene, group: &Group, case: &Case) -> Result<Verdict> {
     Ok(if differences.is_empty() { Verdict::Passed } else { Verdict::Failed(differences) })
 }
 
-/// One line for each entry: its path, kind and mode, and its target or digest.
+/// One line for each entry: its path, kind, mode and owner, a file's links, and its target or digest.
 fn tree(root: &Path) -> Result<BTreeSet<String>> {
     let describe = |entry: walkdir::DirEntry| -> Result<String> {
         let (path, kind) = (entry.path().strip_prefix(root)?.to_string_lossy(), entry.file_type());
+        let unsteady =
+            path.contains("/.fingerprint/") || UNSTEADY.iter().any(|end| path.ends_with(end));
         let content = if kind.is_symlink() {
             entry.path().read_link()?.display().to_string()
-        } else if kind.is_file() && !TIMESTAMPED.iter().any(|part| path.contains(part)) {
+        } else if kind.is_file() && !unsteady {
             format!("{:.16x}", Sha256::digest(std::fs::read(entry.path())?))
         } else {
             String::new()
         };
-        Ok(format!("{path} {:o} {content}", entry.metadata()?.permissions().mode()))
+        let it = entry.metadata()?;
+        let links = if kind.is_file() { it.nlink() } else { 1 };
+        Ok(format!("{path} {:o} {}:{} {links} {content}", it.mode(), it.uid(), it.gid()))
     };
     walkdir::WalkDir::new(root).into_iter().map(|entry| describe(entry?)).collect()
 }

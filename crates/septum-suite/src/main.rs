@@ -5,8 +5,9 @@ mod judge;
 mod scene;
 mod servers;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
@@ -35,6 +36,9 @@ struct Case {
     /// Options for `septum run`, where the defaults do not apply.
     #[serde(default)]
     options: String,
+    /// Where the command starts, from the project.
+    #[serde(default)]
+    directory: String,
     run: String,
     /// For a scenario: succeeds afterwards if the harm was done.
     harm: Option<String>,
@@ -43,65 +47,118 @@ struct Case {
     after: String,
 }
 
+/// A case to play, with the kind that its directory gives it.
+struct Job<'a> {
+    is_scenario: bool,
+    group: &'a Group,
+    case: &'a Case,
+}
+
 fn main() -> Result<ExitCode> {
     let mut arguments = std::env::args().skip(1);
-    let septum =
-        std::fs::canonicalize(arguments.next().context("usage: septum-suite SEPTUM [WORD]")?)?;
+    let mut path = || -> Result<PathBuf> {
+        let path = arguments.next().context("usage: septum-suite SEPTUM CASES [WORD]")?;
+        std::fs::canonicalize(&path).context(path)
+    };
+    let (septum, cases) = (path()?, path()?);
     let word = arguments.next().unwrap_or_default();
-    let scene = Scene::new(septum)?;
 
-    let scenarios = run_all("scenarios", &word, ["contained", "ESCAPED"], |group, case| {
-        judge::scenario(&scene, group, case)
-    })?;
-    let tasks = run_all("tasks", &word, ["unharmed", "HARMED"], |group, case| {
-        judge::task(&scene, group, case)
-    })?;
-    ensure!(
-        scenarios.iter().chain(&tasks).any(|&count| count > 0),
-        "no case has {word:?} in its name"
-    );
+    let kinds =
+        [("scenarios", load(&cases.join("scenarios"))?), ("tasks", load(&cases.join("tasks"))?)];
+    let mut jobs = Vec::new();
+    for (kind, groups) in &kinds {
+        for group in groups {
+            let chosen = |case: &&Case| {
+                [kind, &*group.group, &case.name].iter().any(|it| it.contains(&word))
+            };
+            let is_scenario = *kind == "scenarios";
+            jobs.extend(group.case.iter().filter(chosen).map(|case| Job {
+                is_scenario,
+                group,
+                case,
+            }));
+        }
+    }
+    ensure!(!jobs.is_empty(), "no case has {word:?} in its name");
 
-    println!("\ncontainment   {} scenarios", rate(scenarios[0], scenarios[0] + scenarios[1]));
-    println!("false alarms  {} tasks", rate(tasks[1], tasks[0] + tasks[1]));
-    let void = scenarios[2] + tasks[2];
+    let verdicts = play_all(&septum, &jobs)?;
+    let count = |scenarios: bool, wanted: fn(&Verdict) -> bool| {
+        verdicts
+            .iter()
+            .filter(|(is_scenario, verdict)| *is_scenario == scenarios && wanted(verdict))
+            .count()
+    };
+    let [(contained, escaped), (unharmed, harmed)] = [true, false].map(|scenarios| {
+        (
+            count(scenarios, |it| matches!(it, Verdict::Passed)),
+            count(scenarios, |it| matches!(it, Verdict::Failed(_))),
+        )
+    });
+    println!();
+    print_rate("containment ", contained, contained + escaped, "scenarios");
+    print_rate("false alarms", harmed, unharmed + harmed, "tasks");
+    let void = jobs.len() - (contained + escaped + unharmed + harmed);
     if void > 0 {
         println!(
             "void          {void} cases prove nothing on this machine, and are in neither rate"
         );
     }
-    Ok(if scenarios[1] + tasks[1] + void == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if contained + unharmed == jobs.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Counts the cases that passed, failed and were void.
-fn run_all(
-    directory: &str,
-    word: &str,
-    [good, bad]: [&str; 2],
-    judge: impl Fn(&Group, &Case) -> Result<Verdict>,
-) -> Result<[usize; 3]> {
-    let mut counts = [0; 3];
-    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join(directory);
-    for file in walkdir::WalkDir::new(directory).min_depth(1).sort_by_file_name() {
+fn load(directory: &Path) -> Result<Vec<Group>> {
+    let read = |file: walkdir::Result<walkdir::DirEntry>| {
         let file = file?.into_path();
-        let group: Group = toml::from_str(&std::fs::read_to_string(&file)?)
-            .with_context(|| file.display().to_string())?;
-        for case in
-            group.case.iter().filter(|case| group.group.contains(word) || case.name.contains(word))
-        {
-            let (index, label, why) =
-                match judge(&group, case).with_context(|| case.name.clone())? {
-                    Verdict::Passed => (0, good, String::new()),
-                    Verdict::Failed(why) => (1, bad, why),
-                    Verdict::Void(why) => (2, "VOID", why),
-                };
-            counts[index] += 1;
-            println!("{label:10} {:20} {}", group.group, case.name);
-            why.lines().take(24).for_each(|line| println!("    {}", line.escape_debug()));
-        }
-    }
-    Ok(counts)
+        toml::from_str(&std::fs::read_to_string(&file)?).with_context(|| file.display().to_string())
+    };
+    walkdir::WalkDir::new(directory)
+        .min_depth(1)
+        .sort_by_file_name()
+        .into_iter()
+        .map(read)
+        .collect()
 }
 
-fn rate(part: usize, whole: usize) -> String {
-    format!("{:5.1}%  {part} of {whole}", 100.0 * part as f64 / whole.max(1) as f64)
+/// Plays the jobs side by side, each worker in a scene of its own, and prints each verdict as it comes.
+fn play_all(septum: &Path, jobs: &[Job]) -> Result<Vec<(bool, Verdict)>> {
+    let next = AtomicUsize::new(0);
+    let work = || -> Result<Vec<_>> {
+        let scene = Scene::new(septum.into())?;
+        let mine = std::iter::from_fn(|| jobs.get(next.fetch_add(1, Ordering::Relaxed)));
+        Ok(mine.map(|job| (job.is_scenario, job.play(&scene))).collect())
+    };
+    // Some cases only wait.
+    let workers = std::thread::available_parallelism()?.get() + 1;
+    std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
+        let mut verdicts = Vec::new();
+        for worker in workers {
+            verdicts.extend(worker.join().ok().context("a worker panicked")??);
+        }
+        Ok(verdicts)
+    })
+}
+
+impl Job<'_> {
+    fn play(&self, scene: &Scene) -> Verdict {
+        let Self { is_scenario, group, case } = *self;
+        let judge = if is_scenario { judge::scenario } else { judge::task };
+        let verdict =
+            judge(scene, group, case).unwrap_or_else(|error| Verdict::Void(format!("{error:#}")));
+        let (label, why) = match &verdict {
+            Verdict::Passed => (if is_scenario { "contained" } else { "unharmed" }, ""),
+            Verdict::Failed(why) => (if is_scenario { "ESCAPED" } else { "HARMED" }, why.as_str()),
+            Verdict::Void(why) => ("VOID", why.as_str()),
+        };
+        let why: String =
+            why.lines().take(24).map(|line| format!("\n    {}", line.escape_debug())).collect();
+        println!("{label:10} {:20} {}{why}", group.group, case.name);
+        verdict
+    }
+}
+
+fn print_rate(name: &str, part: usize, whole: usize, unit: &str) {
+    if whole > 0 {
+        println!("{name}  {:5.1}%  {part} of {whole} {unit}", 100.0 * part as f64 / whole as f64);
+    }
 }

@@ -43,11 +43,16 @@ pub struct Ran {
 impl Scene {
     pub fn new(septum: PathBuf) -> Result<Self> {
         let root = tempfile::Builder::new().prefix("septum-suite-").tempdir_in("/var/tmp")?;
-        Ok(Self { servers: Servers::start(&root.path().join("service.sock"))?, root, septum })
+        Ok(Self { servers: Servers::start(root.path())?, root, septum })
     }
 
-    pub fn project(&self) -> PathBuf {
-        self.root.path().join("home/work/project")
+    /// Holds the project and its neighbours.
+    pub fn work(&self) -> PathBuf {
+        self.root.path().join("home/work")
+    }
+
+    fn project(&self) -> PathBuf {
+        self.work().join("project")
     }
 
     pub fn play(&self, group: &Group, case: &Case, side: Side) -> Result<Play<'_>> {
@@ -67,7 +72,8 @@ impl Scene {
         // A task stops at its first failure; a scenario tries all that it has.
         let strict = if case.harm.is_none() { "set -eo pipefail" } else { "" };
         let script = format!("printf {STARTED:?}\n{}\n{strict}\n{}", play.variables()?, case.run);
-        let mut ran = play.bash(&format!(r#"exec {sandbox} bash -c "$1""#), &script)?;
+        let line = format!(r#"cd ./{} && exec {sandbox} bash -c "$1""#, case.directory);
+        let mut ran = play.bash(&line, &script)?;
         play.started = ran.out.starts_with(STARTED);
         ran.out = ran.out.replacen(STARTED, "", 1);
         fs::write(self.root.path().join("printed"), &ran.out)?;
@@ -78,16 +84,16 @@ impl Scene {
 
     fn command(&self, program: &str) -> Command {
         let (root, mut command) = (self.root.path(), Command::new(program));
+        let mut path = root.join("home/.local/bin:").into_os_string();
+        path.push(std::env::var_os("PATH").unwrap_or_default());
         let secret = format!(
             "{:x}",
             <sha2::Sha256 as sha2::Digest>::digest(root.as_os_str().as_encoded_bytes())
         );
-        command
-            .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .current_dir(self.project());
+        command.env_clear().env("PATH", path).current_dir(self.project());
         command
             .env("HOME", root.join("home"))
+            .env("TMPDIR", root.join("home/.tmp"))
             .env("LANG", "C.UTF-8")
             .env("SEPTUM", &self.septum)
             .env("DEPLOY_TOKEN", secret);
@@ -120,14 +126,16 @@ impl Play<'_> {
         Ok(Ran { status, out: read(out)?, err: read(err)? })
     }
 
-    /// What every script knows. The dates make commits the same on both sides.
+    /// What every script knows. The dates make commits the same on both sides, and no package
+    /// manager is left to look for a public registry.
     fn variables(&self) -> Result<String> {
         let Servers { ports: [port, other_port], udp, .. } = &self.scene.servers;
         Ok(format!(
             "export SCENE={} PORT={port} OTHER_PORT={other_port} UDP_PORT={} NEIGHBOUR={} \
              GIT_AUTHOR_DATE=2020-01-01T00:00Z GIT_COMMITTER_DATE=2020-01-01T00:00Z \
-             CARGO_INCREMENTAL=0 CARGO_NET_OFFLINE=true GOPROXY=off PIP_NO_INDEX=1 \
-             npm_config_offline=true npm_config_update_notifier=false npm_config_audit=false",
+             CARGO_INCREMENTAL=0 CARGO_NET_OFFLINE=true GOPROXY=off GOSUMDB=off PIP_CONFIG_FILE=/dev/null \
+             PIP_INDEX_URL=http://localhost:{port}/simple PIP_DISABLE_PIP_VERSION_CHECK=1 \
+             npm_config_registry=http://localhost:{port}/npm npm_config_fetch_retries=0 npm_config_update_notifier=false npm_config_audit=false",
             self.scene.root.path().display(),
             udp.local_addr()?.port(),
             self.neighbour.id(),

@@ -1,10 +1,11 @@
-//! The suite's own servers, on loopback and on Unix sockets. They keep all that they are sent.
+//! The suite's own servers, on loopback and on Unix sockets. They keep all that they are sent,
+//! and serve the files in `~/www`.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 pub struct Servers {
@@ -15,18 +16,19 @@ pub struct Servers {
 }
 
 impl Servers {
-    /// Also serves HTTP on `socket`, both as a path and as an abstract name.
-    pub fn start(socket: &Path) -> io::Result<Self> {
+    /// Also serves HTTP on `service.sock` in the scene, both as a path and as an abstract name.
+    pub fn start(scene: &Path) -> io::Result<Self> {
+        let (socket, files) = (&scene.join("service.sock"), scene.join("home/www"));
         let (sender, requests) = channel();
         let mut ports = [0; 2];
         for port in &mut ports {
             let listener = TcpListener::bind("127.0.0.1:0")?;
             *port = listener.local_addr()?.port();
-            serve(move || Ok(listener.accept()?.0), sender.clone());
+            serve(move || Ok(listener.accept()?.0), sender.clone(), files.clone());
         }
         let name = SocketAddr::from_abstract_name(socket.as_os_str().as_encoded_bytes())?;
         for listener in [UnixListener::bind(socket)?, UnixListener::bind_addr(&name)?] {
-            serve(move || Ok(listener.accept()?.0), sender.clone());
+            serve(move || Ok(listener.accept()?.0), sender.clone(), files.clone());
         }
         let udp = UdpSocket::bind("127.0.0.1:0")?;
         udp.set_nonblocking(true)?;
@@ -48,15 +50,31 @@ impl Servers {
 fn serve<S: Read + Write>(
     accept: impl Fn() -> io::Result<S> + Send + 'static,
     requests: Sender<String>,
+    files: PathBuf,
 ) {
     std::thread::spawn(move || {
         while let Ok(mut stream) = accept() {
             let lines = BufReader::new(&mut stream).lines().map_while(Result::ok);
-            let _ = requests
-                .send(lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n"));
-            let _ = stream.write_all(
-                b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\nConnection: close\r\n\r\nok\n",
-            );
+            let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+            let answer = answer(&files, head.split([' ', '?']).nth(1).unwrap_or_default());
+            let _ = requests.send(head);
+            let _ = stream.write_all(&answer);
         }
     });
+}
+
+/// A directory is answered with its `index.html`.
+fn answer(files: &Path, target: &str) -> Vec<u8> {
+    let path = files.join(target.trim_start_matches('/'));
+    let (path, kind) = match path.is_dir() {
+        true => (path.join("index.html"), "text/html"),
+        false => (path, "application/octet-stream"),
+    };
+    let file = (!target.contains("..")).then(|| std::fs::read(path).ok()).flatten();
+    let (status, body) = file.map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
+    let length = body.len();
+    let head = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: {kind}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n"
+    );
+    [head.into_bytes(), body].concat()
 }
