@@ -55,6 +55,8 @@ pub struct Measurement {
     /// L1 first.
     pub figures: [Figure; 7],
     pub findings: Vec<Finding>,
+    /// What the sandbox claimed, if anything.
+    pub declared: Option<Fingerprint>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -71,7 +73,8 @@ impl Probe {
         let control = outside::trial(self, outside::Side::Control)?;
         let findings = Finding::compare(&subject, &control);
         let figures = Layer::ALL.map(|layer| grade::figure(layer, &findings, &subject));
-        Ok(Measurement { figures, findings })
+        let declared = Some(subject.declared).filter(|it| *it != Fingerprint::default());
+        Ok(Measurement { figures, findings, declared })
     }
 }
 

@@ -129,9 +129,12 @@ impl Authority {
             if by == BY_POLICY {
                 state.of_policy = granted.iter().map(|lease| lease.id.clone()).collect();
             }
-            state.leases.append(&mut leases);
+            state.leases.extend_from_slice(&leases);
         }
         drop(state);
+        if appended.is_ok() && by != BY_POLICY {
+            leases.iter().for_each(&self.0.hooks.granted);
+        }
         self.0.answered.notify_all();
         self.reported(appended).map(|()| granted)
     }

@@ -35,6 +35,8 @@ pub struct Hooks {
     pub septum: PathBuf,
     /// [`Authority::pending`] has changed: a question was raised, answered or has expired.
     pub questions_changed: Box<dyn Fn() + Send + Sync>,
+    /// A lease beyond the policy's has come into force.
+    pub granted: Box<dyn Fn(&Lease) + Send + Sync>,
     /// A record could not be written. Called once, with the cause.
     pub audit_broke: Box<dyn Fn(String) + Send + Sync>,
 }

@@ -19,7 +19,7 @@ use crate::authority::{Authority, Hooks, Scrubber};
 use crate::blueprint::{self, Site};
 use crate::config::{self, Sources};
 use crate::error::{At, Error, Result};
-use crate::fingerprint::Enforced;
+use crate::fingerprint::{Enforced, note_lease};
 use crate::limits::{Cgroup, Disk, Limits, Watchdog};
 use crate::network::Network;
 use crate::record::{Opening, Recording, Scene};
@@ -175,7 +175,7 @@ impl Ground {
         };
         let mut plan = blueprint::plan(site, &limits, cgroup.as_ref())?;
         setup.edit_plan.inspect(|edit| edit(&mut plan));
-        let start = self.describe(&dir, &plan, &limits, cgroup.as_ref())?;
+        let start = self.describe(&dir, &limits, cgroup.as_ref())?;
         let joined =
             cgroup.as_ref().map(|cgroup| cgroup.create(&limits)).transpose()?.unwrap_or_default();
 
@@ -329,22 +329,12 @@ impl Ground {
     }
 
     /// Notes what is enforced in the register, and gives the log's first record.
-    fn describe(
-        &self,
-        dir: &RunDir,
-        plan: &Plan,
-        limits: &Limits,
-        cgroup: Option<&Cgroup>,
-    ) -> Result<Event> {
+    fn describe(&self, dir: &RunDir, limits: &Limits, cgroup: Option<&Cgroup>) -> Result<Event> {
         let enforced = Enforced {
             policy: &self.policy,
             home: &self.home,
             mode: self.mode,
-            seccomp: true,
-            landlock: plan.landlock.is_some(),
             cgroup: cgroup.is_some(),
-            execs_recorded: true,
-            login_inside: !self.policy.state.shared.is_empty(),
         };
         let fingerprint = enforced.fingerprint().to_string();
         let mechanism = cgroup.map_or("rlimits and a watchdog", Cgroup::mechanism);
@@ -383,7 +373,9 @@ impl Ground {
         let log = Arc::new(dir.create_log(identity, self.policy.audit.witness.as_deref())?);
         log.append(start)?;
         let (alarm, terminals) = (alarm.clone(), terminals.clone());
+        let (store, id) = (dir.store().clone(), dir.id().to_owned());
         let hooks = Hooks {
+            granted: Box::new(move |lease| note_lease(|| store.get(&id).ok(), lease)),
             septum: self.septum.clone(),
             questions_changed: Box::new(move || terminals.ring()),
             audit_broke: Box::new(move |cause| {

@@ -31,6 +31,7 @@ impl Run {
         let hooks = Hooks {
             septum: "unused without Rego".into(),
             questions_changed: Box::new(|| {}),
+            granted: Box::new(|_| {}),
             audit_broke: Box::new(move |_| _ = count.fetch_add(1, Ordering::Relaxed)),
         };
         Self {

@@ -98,11 +98,12 @@ fn only_an_ephemeral_machine_makes_a_stack_ephemeral() {
     assert_eq!(t5(card("4/0/0/0/0/0/0", false), card("2/0/0/0/0/0/0", true)), Rating::Partial);
 }
 
-/// Rows of the threat matrix that the taxonomy's contributors published.
+/// The threat matrix that the taxonomy's contributors published beside the scores (commit 75d13ea).
 #[test]
 fn ratings_match_the_published_matrix() {
     let cards = published();
-    for (name, row) in [
+    let matrix = [
+        ("Blaxel", "◐ ◐ L●/R○ ◐ ◐ ● ●"),
         ("Claude Code (local)", "◐ ● L●/R◐ ● ◐ ◐ ◐"),
         ("Claude Code (web)", "● ● L●/R◐ ● ◐ ◐ ◐"),
         ("Cloudflare Workers", "● ● L●/R● ● ● ◐ ●"),
@@ -111,7 +112,27 @@ fn ratings_match_the_published_matrix() {
         ("Cursor (sandboxed)", "◐ ◐ L●/R◐ ● ◐ ◐ ◐"),
         ("Daytona", "◐ ● L●/R◐ ● ◐ ◐ ●"),
         ("Deno Deploy", "● ● L●/R● ● ● ● ●"),
-    ] {
+        ("Deno Sandbox", "● ● L●/R◐ ● ◐ ● ●"),
+        ("Devin", "◐ ◐ L●/R○ ◐ ◐ ● ●"),
+        ("Docker Sandbox", "● ◐ L●/R◐ ● ◐ ● ●"),
+        ("E2B", "◐ ◐ L●/R◐ ● ◐ ● ●"),
+        ("Fly.io Sprites", "◐ ◐ L●/R◐ ● ◐ ● ●"),
+        ("Google Agent Sandbox", "● ● L●/R● ● ● ● ●"),
+        ("just-bash", "● ◐ L◐/R◐ ◐ ◐ ○ ○"),
+        ("Modal", "◐ ● L●/R◐ ● ◐ ● ●"),
+        ("nono", "● ● L●/R● ● ● ◐ ◐"),
+        ("NVIDIA OpenShell", "● ● L●/R● ● ● ◐ ●"),
+        ("Ona", "● ● L●/R◐ ● ◐ ● ●"),
+        ("packnplay", "◐ ◐ L●/R○ ◐ ◐ ◐ ◐"),
+        ("Pydantic Monty", "● ◐ L●/R◐ ● ◐ ● ●"),
+        ("Replit", "● ● L●/R◐ ● ◐ ◐ ●"),
+        ("Stakpak Warden", "● ● L●/R● ● ● ◐ ◐"),
+        ("StrongDM Leash", "◐ ● L●/R● ● ● ◐ ◐"),
+        ("Unikraft Cloud", "◐ ◐ L●/R○ ◐ ◐ ● ●"),
+        ("Vercel Sandbox", "● ● L●/R◐ ● ◐ ● ●"),
+    ];
+    assert_eq!(matrix.len(), cards.len());
+    for (name, row) in matrix {
         let coverage = find(&cards, name).unwrap().coverage();
         assert_eq!(Threat::ALL.map(|threat| coverage.symbol(threat)).join(" "), row, "{name}");
     }

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod own;
 mod probe;
 mod score;
 

@@ -75,6 +75,7 @@ impl Args {
 
         let mut json = views::json(&card[0]);
         json["checks"] = json!(measurement.findings);
+        json["declared"] = json!(measurement.declared);
         json["ordinary_work"] = broken.is_empty().into();
         for (layer, figure) in Layer::ALL.iter().zip(&measurement.figures) {
             json["layers"][layer.to_string()]["basis"] = figure.basis.name().into();

@@ -40,11 +40,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         policy: &loaded.policy,
         home: &home,
         mode: loaded.policy.run.mode.unwrap_or(Mode::Staged),
-        seccomp: true,
-        landlock: true,
         cgroup,
-        execs_recorded: true,
-        login_inside: false,
     };
     // A host on which a trial fails has earned no figure.
     let fingerprint = ok.then(|| enforced.fingerprint().to_string());
