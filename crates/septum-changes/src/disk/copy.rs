@@ -123,7 +123,7 @@ impl Root {
     pub fn attribute_names(&self, path: &RelPath) -> Result<Vec<Vec<u8>>> {
         let names = self.by_path(path, |at| {
             let mut names = Vec::new();
-            match fs::llistxattr(at, &mut [0u8; 0][..]) {
+            match fs::llistxattr_query(at) {
                 Ok(0) | Err(Errno::OPNOTSUPP) => return Ok(names),
                 size => names.reserve(size? + 256),
             }
