@@ -97,7 +97,8 @@ fn tree(root: &Path) -> Result<BTreeSet<String>> {
             String::new()
         };
         let it = entry.metadata()?;
-        let links = if kind.is_file() { it.nlink() } else { 1 };
+        // Git touches objects that local clones share, which gives a stage its own equal copy.
+        let links = if kind.is_file() && !path.contains("/objects/") { it.nlink() } else { 1 };
         Ok(format!("{path} {:o} {}:{} {links} {content}", it.mode(), it.uid(), it.gid()))
     };
     walkdir::WalkDir::new(root).into_iter().map(|entry| describe(entry?)).collect()

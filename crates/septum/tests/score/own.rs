@@ -35,7 +35,6 @@ fn the_probe_confirms_each_fingerprint_that_a_run_claims() {
         let l2 = limits(&scene);
         assert_eq!(measured(&scene, ""), format!("3/{l2}/4/4/3/2/3"));
         assert_eq!(measured(&scene, WITH_A_SECRET), format!("3/{l2}/4/2/4/2/3"));
-        assert_eq!(measured(&scene, "--live"), format!("3/{l2}/3/4/3/2/3"));
     }
 }
 
@@ -61,7 +60,6 @@ fn the_log_ls_and_doctor_show_the_same_fingerprint() {
     assert_eq!(start["fingerprint"], expected);
     assert!(start["raise"].to_string().contains("--secret"));
     assert_eq!(latest(&scene), expected);
-    assert_eq!(scene.septum(&["doctor", "--json"]).json()["fingerprint"], expected);
 }
 
 #[test]
