@@ -21,6 +21,7 @@ use crate::{
 #[derive(Debug)]
 pub struct Shell {
     init: Arc<Init>,
+    pid: Pid,
     identity: Identity,
 }
 
@@ -73,7 +74,12 @@ impl Shell {
         let pidfd = rustix::process::pidfd_open(pid, PidfdFlags::empty()).during("watch init")?;
         let init = Arc::new(Init { pidfd, channel: Mutex::new(ours) });
         identity.map(pid).during("map the user into the box").map_err(refused)?;
-        Ok(Self { init, identity })
+        Ok(Self { init, pid, identity })
+    }
+
+    /// Init's process id.
+    pub fn pid(&self) -> u32 {
+        self.pid.as_raw_pid().unsigned_abs()
     }
 
     pub fn identity(&self) -> Identity {

@@ -2,7 +2,6 @@
 
 mod cgroup;
 mod disk;
-mod scope;
 mod watchdog;
 
 use std::fmt;

@@ -158,8 +158,8 @@ impl Ground {
         let (network, furnishings) =
             Network::prepare(policy, dir.path(), setup.stays_up, tape.unwrap_or_default())?;
 
-        let limits = Limits::new(policy, store.root());
-        let cgroup = Cgroup::locate(dir.id(), &limits);
+        let mut limits = Limits::new(policy, store.root());
+        let cgroup = Cgroup::locate(dir.id(), shell.pid(), &mut limits);
         let site = Site {
             identity: self.identity,
             home: &self.home,
