@@ -2,6 +2,7 @@
 
 mod changes;
 mod harness;
+mod manuals;
 mod policy;
 mod records;
 mod runs;
@@ -29,6 +30,8 @@ pub enum Command {
     Harness(harness::Command),
     #[command(flatten)]
     Score(score::Command),
+    #[command(flatten)]
+    Manuals(manuals::Command),
 }
 
 impl Command {
@@ -43,6 +46,7 @@ impl Command {
             Self::Policy(command) => command.run(),
             Self::Harness(command) => command.run(),
             Self::Score(command) => command.run(),
+            Self::Manuals(command) => command.run(),
         }
     }
 }
