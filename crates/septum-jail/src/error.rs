@@ -64,12 +64,17 @@ pub(crate) fn namespace_remedy() -> &'static str {
     if exists("/run/septum") {
         "This is already inside a Septum box, which refuses nested namespaces. Run the command \
          directly, or join the box from outside with `septum exec`."
-    } else if exists("/.dockerenv") || exists("/run/.containerenv") {
-        "Container engines block namespaces by default. Start the container with `--security-opt \
+    } else if exists("/run/.containerenv") {
+        "Podman hides parts of /proc by default. Start the container with `--security-opt \
+         seccomp=unconfined --security-opt apparmor=unconfined --security-opt unmask=ALL`, and \
+         keep the project and SEPTUM_HOME on volumes."
+    } else if exists("/.dockerenv") {
+        "Docker blocks namespaces by default. Start the container with `--security-opt \
          seccomp=unconfined --security-opt apparmor=unconfined --security-opt \
-         systempaths=unconfined`, and keep the project and SEPTUM_HOME on volumes."
+         systempaths=unconfined`, and keep the project and SEPTUM_HOME on volumes. An Ubuntu host \
+         also needs the sysctl kernel.apparmor_restrict_unprivileged_userns=0."
     } else if setting("kernel/apparmor_restrict_unprivileged_userns", "1") {
-        "AppArmor restricts user namespaces here. Run `sudo septum doctor --fix` once to install \
+        "AppArmor restricts user namespaces here. Run `septum doctor --fix` once to install \
          Septum's profile."
     } else if setting("kernel/unprivileged_userns_clone", "0") {
         "Allow user namespaces with `sudo sysctl kernel.unprivileged_userns_clone=1`."

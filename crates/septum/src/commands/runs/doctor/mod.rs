@@ -1,10 +1,12 @@
 //! `septum doctor`.
 
+mod apparmor;
 mod checks;
 mod trial;
 
 use std::io::Write;
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 
 use anstyle::AnsiColor;
 use septum_policy::{Mode, Policy};
@@ -19,12 +21,28 @@ use crate::report;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Install the AppArmor profile, where the host needs one. Asks for root through sudo
+    #[arg(long)]
+    fix: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    if args.fix && apparmor::restricts_namespaces() {
+        apparmor::install()?;
+        // Root is not restricted, so its trials would show nothing.
+        if rustix::process::geteuid().is_root() {
+            return Ok(ExitCode::SUCCESS);
+        }
+        // A profile takes effect at an exec.
+        let mut again = Command::new(std::env::current_exe()?);
+        return Err(again.arg("doctor").args(args.json.then_some("--json")).exec().into());
+    }
+    if args.fix {
+        report::remark("nothing to install: AppArmor does not restrict user namespaces here");
+    }
     let store = Store::open()?;
     septum_run::recover(&store, &|text| report::remark(text))?;
     let checks::Findings { checks, cgroup } = checks::run(&store)?;
