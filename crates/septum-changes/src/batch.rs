@@ -8,15 +8,16 @@
 //! ```
 
 use std::cell::OnceCell;
+use std::collections::{BTreeMap, btree_map};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::change::{Change, Side, State, parents};
-use crate::disk::stored::{self, Pack, Sync};
-use crate::disk::{RelPath, Root, Time, remove_tree};
+use crate::change::{Change, Key, Side, State, parents};
+use crate::disk::stored::{self, Sync};
+use crate::disk::{Node, RelPath, Root, Time, now, remove_tree};
 use crate::error::{Context, Result};
 use crate::stage::Stage;
 
@@ -26,8 +27,20 @@ pub(crate) struct Batch<'a> {
     pub ledger: Ledger,
     /// What the person should be told once.
     pub remarks: Vec<String>,
-    /// For each tree: the real one, and the two stores.
+    /// Commits of the run were given a ref of their own.
+    pub rescued: bool,
+    /// For each tree: the two stores, and the real one.
     roots: Vec<[OnceCell<Rc<Root>>; 3]>,
+    _scratch: Option<Scratch>,
+}
+
+/// A directory that goes when this does.
+struct Scratch(PathBuf);
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = remove_tree(&self.0);
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -39,6 +52,8 @@ pub(crate) struct Ledger {
     pub moved: Time,
     /// Why everything is held.
     pub reason: Option<String>,
+    /// The last thing done with this batch was to undo all of it.
+    pub taken_back: bool,
     pub changes: Vec<Change>,
 }
 
@@ -84,8 +99,47 @@ impl<'a> Batch<'a> {
         &self.ledger.changes
     }
 
-    pub fn copies(&self) -> Pack {
-        Pack(self.dir.join("copies"))
+    pub fn has_picks(&self) -> bool {
+        self.changes().iter().any(|change| change.picked)
+    }
+
+    /// The paths of some changes, as they are shown.
+    pub fn shown_where(&self, wanted: impl Fn(&Change) -> bool) -> Vec<PathBuf> {
+        self.changes()
+            .iter()
+            .filter(|change| wanted(change))
+            .map(|change| self.stage.shown(change))
+            .collect()
+    }
+
+    /// Adds or replaces changes, with the directories above them.
+    pub fn insert(&mut self, new: Vec<Change>) -> Result<()> {
+        let mut all: BTreeMap<Key, Change> =
+            new.into_iter().map(|change| (change.key(), change)).collect();
+        let innermost: Vec<Change> = all.values().cloned().collect();
+        for change in &innermost {
+            for dir in change.path.lineage().filter(|dir| self.get(change.tree, dir).is_none()) {
+                if let btree_map::Entry::Vacant(place) = all.entry((change.tree, dir.clone())) {
+                    let before = self.real(change.tree)?.stat(&dir)?;
+                    let after = self.store(change.tree, Side::After)?.stat(&dir)?;
+                    let after = before
+                        .filter(Node::is_dir)
+                        .or(after.map(|node| Node { mode: node.mode | 0o055, ..node }));
+                    let (class, quiet) = (change.class, before == after);
+                    place.insert(Change {
+                        class,
+                        quiet,
+                        ..Change::new(change.tree, dir, before, after)
+                    });
+                }
+            }
+        }
+        if !all.is_empty() {
+            self.ledger.changes.retain(|change| !all.contains_key(&change.key()));
+            self.ledger.changes.extend(all.into_values());
+            self.ledger.changes.sort_by(|a, b| (a.tree, &a.path).cmp(&(b.tree, &b.path)));
+        }
+        Ok(())
     }
 
     pub fn real(&self, tree: usize) -> Result<&Rc<Root>> {

@@ -69,6 +69,9 @@ pub(crate) struct Change {
     /// That edit and this change cannot both be had.
     #[serde(skip_serializing_if = "is_default")]
     pub conflict: bool,
+    /// The box moved a file here whose content it must not see.
+    #[serde(skip_serializing_if = "is_default")]
+    pub concealed: bool,
     /// A copy of the content that the run started from.
     #[serde(skip_serializing_if = "is_default")]
     pub base: Option<Span>,
@@ -133,6 +136,11 @@ impl Change {
     /// Whether it makes a difference that a person would care about.
     pub fn matters(&self) -> bool {
         !self.quiet && self.state != State::Moot
+    }
+
+    /// Whether applying it would do anything.
+    pub fn is_pending(&self) -> bool {
+        !matches!(self.state, State::Applied | State::Moot)
     }
 
     pub fn set_moot(&mut self) {

@@ -14,8 +14,11 @@ pub enum Error {
     #[error("{} has format {found}, which this Septum cannot read", show(.path))]
     Version { path: PathBuf, found: u32 },
     /// Nothing was changed, because these paths hold edits that would have been overwritten.
-    #[error("edited on the host: {}", list(.0))]
+    #[error("edited on the host since: {}", list(.0))]
     Edited(Vec<PathBuf>),
+    /// Nothing was changed, because the host's edits to these paths cannot be merged with the run's.
+    #[error("conflict with edits made on the host: {}", list(.0))]
+    Conflict(Vec<PathBuf>),
     #[error("the run has no such change at {}", show(.0))]
     NoSuchChange(PathBuf),
     #[error("the run is still going")]

@@ -4,16 +4,20 @@
 //! changes out of it, judges them, and applies those that pass. No version of a file is ever
 //! overwritten: applying moves the old one into the run's directory, and undoing moves it back.
 
-#[allow(dead_code)]
 mod batch;
 mod change;
-#[allow(dead_code)]
+mod copies;
 mod disk;
 mod error;
 mod gate;
+mod lines;
+mod live;
 mod outcome;
+mod put;
+mod reconcile;
 mod release;
 mod renames;
+mod review;
 mod scan;
 mod stage;
 mod transaction;
@@ -24,5 +28,8 @@ pub use disk::remove_tree;
 pub use error::{Error, Result, count, show};
 pub use gate::Gate;
 pub use outcome::{Held, Outcome};
+pub use reconcile::OnConflict;
+pub use release::{Action, Choice, Done};
+pub use review::{Entry, Fold, Line, Look, Review, Verb};
 pub use stage::{Layer, Places, Stage, Tree, TreeKind};
 pub use transaction::recover;

@@ -1,68 +1,244 @@
-//! Applying changes.
+//! What a person can do with the changes of a run that has ended: apply, discard, undo.
 
-use rustix::process::{getegid, geteuid};
+use std::collections::HashSet;
+use std::io;
+use std::path::PathBuf;
 
+use septum_project::Approved;
+
+use crate::Outcome;
 use crate::batch::Batch;
-use crate::change::{Side, State, parents};
-use crate::disk::Kind;
+use crate::change::{Change, Class, Side, State};
 use crate::disk::stored::Sync;
-use crate::error::Result;
-use crate::transaction::{self, Lock};
+use crate::error::{Context, Error, Result, list, show};
+use crate::put::put;
+use crate::reconcile::{self, OnConflict};
+use crate::stage::{Stage, is_final};
+use crate::transaction;
 
-/// Moves the picked changes into the real tree.
-pub(crate) fn put(batch: &mut Batch, lock: &Lock) -> Result<()> {
-    restore_secrets(batch)?;
-    restore_owners(batch)?;
-    transaction::run(batch, Side::After, State::Applied, lock)
+/// Which changes to act on, and how.
+#[derive(Clone, Copy)]
+pub struct Choice<'a> {
+    /// Absolute paths, each with all beneath it. None at all means every change.
+    pub paths: &'a [PathBuf],
+    pub on_conflict: OnConflict,
+    /// Is told the paths before they change. On an error they do not.
+    pub announce: &'a dyn Fn(Action, &[PathBuf]) -> io::Result<()>,
 }
 
-/// Puts each real value back in the place of its stand-in, in its own file only.
-fn restore_secrets(batch: &mut Batch) -> Result<()> {
-    for at in 0..batch.changes().len() {
-        let change = &batch.changes()[at];
-        let is_file = |side| change.node(side).filter(|node| node.kind() == Kind::File);
-        let secret = change.picked.then(|| batch.stage.secret(change)).flatten();
-        let Some((secret, new)) = secret.zip(is_file(Side::Before).and(is_file(Side::After)))
-        else {
-            continue;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Apply,
+    Discard,
+    Undo,
+    /// Takes an undo back.
+    Redo,
+}
+
+/// What an action did.
+#[derive(Debug, serde::Serialize)]
+pub struct Done {
+    pub action: Action,
+    /// How many listed paths it changed.
+    pub changed: u64,
+    /// How the run's changes stand now.
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+impl Stage {
+    /// Applies held changes. Where there are none, or paths are named, also undone and discarded ones.
+    pub fn apply(&self, choice: Choice) -> Result<Done> {
+        let lock = self.lock()?;
+        let mut batches = self.final_batches()?;
+        let has =
+            |state| batches.iter().any(|batch| batch.listed().any(|change| change.state == state));
+        let states = match [State::Undone, State::Held, State::Discarded] {
+            all if !choice.paths.is_empty() => all.to_vec(),
+            all => all.into_iter().find(|state| has(*state)).into_iter().collect(),
         };
-        let restored =
-            secret.restore(&batch.read(change, Side::Before)?, &batch.read(change, Side::After)?);
-        // Only a ledger tells the real values in the stage from something that the box wrote.
-        batch.save(Sync::No)?;
-        let node = batch.store(change.tree, Side::After)?.write(
-            &change.path,
-            &restored,
-            new.permissions(),
-        )?;
-        batch.ledger.changes[at].after = Some(node);
+        let action = if states == [State::Undone] { Action::Redo } else { Action::Apply };
+        pick(&mut batches, choice.paths, &states)?;
+        let mut changed = 0;
+        for batch in batches.iter_mut().filter(|batch| batch.has_picks()) {
+            prepare_apply(batch, choice.on_conflict)?;
+            changed += announce(batch, action, choice)?;
+            let approved = approvals(batch)?;
+            batch.ledger.taken_back = false;
+            put(batch, &lock)?;
+            approved.map(|approved| approved.save()).transpose()?;
+        }
+        Ok(Done { action, changed, outcome: Outcome::of(&mut batches) })
     }
-    Ok(())
+
+    /// Drops held changes. They can still be applied until the stage is removed.
+    pub fn discard(&self, choice: Choice) -> Result<Done> {
+        let _lock = self.lock()?;
+        let (mut batches, mut changed) = (self.final_batches()?, 0);
+        pick(&mut batches, choice.paths, &[State::Held])?;
+        for batch in batches.iter_mut().filter(|batch| batch.has_picks()) {
+            changed += announce(batch, Action::Discard, choice)?;
+            let picked = batch.ledger.changes.iter_mut().filter(|change| change.picked);
+            picked.for_each(|change| change.state = State::Discarded);
+            batch.save(Sync::Yes)?;
+        }
+        Ok(Done { action: Action::Discard, changed, outcome: Outcome::of(&mut batches) })
+    }
+
+    /// Whether all that was applied has been undone, so that undoing again puts it back.
+    pub fn is_taken_back(&self) -> Result<bool> {
+        Ok(self.batches()?.iter().any(|batch| batch.ledger.taken_back))
+    }
+
+    /// Takes applied changes back, or else the undo that did so.
+    pub fn undo(&self, choice: Choice) -> Result<Done> {
+        let lock = self.lock()?;
+        let (mut batches, mut changed) = (self.final_batches()?, 0);
+        if choice.paths.is_empty() && batches.iter().any(|batch| batch.ledger.taken_back) {
+            drop((batches, lock));
+            return self.apply(choice);
+        }
+        pick(&mut batches, choice.paths, &[State::Applied])?;
+        if batches.iter().filter(|batch| batch.has_picks()).count() > 1 {
+            self.check_all_steps(choice)?;
+        }
+        for batch in batches.iter_mut().rev().filter(|batch| batch.has_picks()) {
+            prepare_undo(batch, choice.on_conflict)?;
+            changed += announce(batch, Action::Undo, choice)?;
+            batch.keep_copies(Side::Before, |change| change.picked)?;
+            batch.ledger.taken_back =
+                choice.paths.is_empty() && batch.listed().any(|change| change.picked);
+            transaction::run(batch, Side::Before, State::Undone, &lock)?;
+        }
+        Ok(Done { action: Action::Undo, changed, outcome: Outcome::of(&mut batches) })
+    }
+
+    /// Refuses an undo that would get stuck after some of a run's steps.
+    fn check_all_steps(&self, choice: Choice) -> Result<()> {
+        let (mut batches, mut later) = (self.batches()?, HashSet::new());
+        pick(&mut batches, choice.paths, &[State::Applied])?;
+        batches.iter_mut().rev().try_for_each(|batch| {
+            let picked = batch.ledger.changes.iter_mut().filter(|change| change.picked);
+            picked.for_each(|change| change.picked = later.insert(change.key()));
+            prepare_undo(batch, choice.on_conflict)
+        })
+    }
+
+    fn final_batches(&self) -> Result<Vec<Batch<'_>>> {
+        Some(self.batches()?).filter(|batches| is_final(batches)).ok_or(Error::Running)
+    }
 }
 
-/// The box maps one user and one group. Outside it, an edit would have kept a file's owner, and a
-/// new entry would have got the group of a set-group-ID directory.
-fn restore_owners(batch: &mut Batch) -> Result<()> {
-    let own = (geteuid().as_raw(), getegid().as_raw());
-    for (at, parent) in parents(batch.changes()).into_iter().enumerate() {
-        let change = &batch.changes()[at];
-        let Some(new) = change.after.filter(|_| change.picked && change.state != State::Undone)
-        else {
-            continue;
-        };
-        let dir = parent.map(|parent| &batch.changes()[parent]);
-        let dir = dir.and_then(|dir| dir.before.filter(|node| node.is_dir()).or(dir.after));
-        let owner = match (change.before, dir) {
-            (Some(old), _) if old.is_dir() && new.is_dir() => continue,
-            (Some(old), _) if new.owner == own => old.owner,
-            (None, Some(dir)) if dir.mode & 0o2000 != 0 => (new.owner.0, dir.owner.1),
-            _ => continue,
-        };
-        if owner != new.owner {
-            let store = batch.store(change.tree, Side::After)?;
-            store.set_owner(&change.path, owner)?;
-            batch.ledger.changes[at].after = Some(store.node(&change.path)?);
+fn pick(batches: &mut [Batch], paths: &[PathBuf], states: &[State]) -> Result<()> {
+    let mut unused: HashSet<&PathBuf> = paths.iter().collect();
+    for batch in batches {
+        for change in
+            batch.ledger.changes.iter_mut().filter(|change| states.contains(&change.state))
+        {
+            change.picked = paths.is_empty() || {
+                let full = batch.stage.full(change);
+                let named = paths.iter().filter(|path| full.starts_with(path));
+                named.inspect(|path| _ = unused.remove(path)).count() > 0
+            };
         }
     }
+    paths
+        .iter()
+        .find(|path| unused.contains(path))
+        .map_or(Ok(()), |path| Err(Error::NoSuchChange(path.clone())))
+}
+
+fn prepare_apply(batch: &mut Batch, on_conflict: OnConflict) -> Result<()> {
+    reconcile::refresh(batch, Side::Before)?;
+    reconcile::resolve(batch, on_conflict)?;
+    let conflicts = batch.shown_where(|change| change.picked && change.conflict);
+    if !conflicts.is_empty() {
+        return batch.save(Sync::Yes).and(Err(Error::Conflict(conflicts)));
+    }
+    let barred =
+        |change: &Change| change.picked && change.denied && on_conflict != OnConflict::Overwrite;
+    if let Some(change) = batch.changes().iter().find(|change| barred(change)) {
+        let (paths, why) =
+            (list(&batch.shown_where(barred)), change.concern.as_deref().unwrap_or_default());
+        batch.remarks.push(format!("not applied without --force: {paths}: {why}"));
+    }
+    batch.ledger.changes.iter_mut().for_each(|change| change.picked &= !barred(change));
+    batch.close_picks(Side::After);
     Ok(())
+}
+
+fn prepare_undo(batch: &mut Batch, on_conflict: OnConflict) -> Result<()> {
+    reconcile::refresh(batch, Side::After)?;
+    let is_edited = |change: &Change| change.picked && change.edited;
+    for at in 0..batch.changes().len() {
+        let change = &batch.changes()[at];
+        if !is_edited(change) {
+            continue;
+        }
+        let is_the_runs = || {
+            batch.copy(change, Side::After).is_some_and(|copy| {
+                change.leaf(Side::After).is_some_and(|now| now.size == copy.len() as u64)
+                    && batch.read(change, Side::After).is_ok_and(|now| now == copy)
+            })
+        };
+        if change.before.or(change.after).is_none() {
+            batch.ledger.changes[at].set_moot();
+        } else if !change.has_leaf() || is_the_runs() || reconcile::sides_agree(batch, change)? {
+            batch.ledger.changes[at].edited = false;
+        }
+    }
+    reconcile::spare_repositories(batch)?;
+    if on_conflict == OnConflict::Overwrite {
+        let forced = batch.ledger.changes.iter_mut().filter(|change| is_edited(change));
+        forced.for_each(|change| (change.edited, change.written) = (false, None));
+    }
+    // Build output that was made again is no reason to refuse, and is not overwritten either.
+    let edited = batch.shown_where(|change| is_edited(change) && change.class != Class::Ignored);
+    if !edited.is_empty() {
+        return Err(Error::Edited(edited));
+    }
+    let rebuilt = batch.shown_where(is_edited);
+    if !rebuilt.is_empty() {
+        batch.remarks.push(format!(
+            "ignored files that were edited later stay as they are: {}",
+            list(&rebuilt)
+        ));
+    }
+    batch.ledger.changes.iter_mut().for_each(|change| change.picked &= !change.edited);
+    batch.close_picks(Side::Before);
+    Ok(())
+}
+
+fn announce(batch: &Batch, action: Action, choice: Choice) -> Result<u64> {
+    let paths: Vec<_> = batch
+        .listed()
+        .filter(|change| change.picked)
+        .map(|change| batch.stage.shown(change))
+        .collect();
+    if !paths.is_empty() {
+        (choice.announce)(action, &paths).on("record the change of", show(&paths[0]))?;
+    }
+    Ok(paths.len() as u64)
+}
+
+/// What a person applies to a protected path, and what they had there, passes the gate from then on.
+fn approvals(batch: &Batch) -> Result<Option<Approved>> {
+    let stage = batch.stage;
+    let reviewed = |change: &&Change| {
+        change.picked
+            && change.concern.is_some()
+            && !stage.is_kept(change.tree)
+            && !stage.is_concealed(change)
+    };
+    if !batch.changes().iter().any(|change| reviewed(&change)) {
+        return Ok(None);
+    }
+    let mut approved = Approved::load(&stage.places.project)?;
+    for change in batch.changes().iter().filter(reviewed) {
+        for side in [Side::Before, Side::After] {
+            approved.remember(&crate::view::View(batch, side), &stage.full(change))?;
+        }
+    }
+    Ok(Some(approved))
 }

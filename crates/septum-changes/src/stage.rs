@@ -11,6 +11,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use rustix::process::{getegid, geteuid};
 use septum_project::{Secret, Survey};
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,9 @@ use crate::change::{Change, Key};
 use crate::disk::stored::{self, Span, Sync};
 use crate::disk::{Copier, Node, RelPath, Root, Time, any_bytes, now, remove_tree, wait_past};
 use crate::error::{Context, Error, Result};
+use crate::gate::budget::Progress;
+use crate::live::Snapshot;
+use crate::reconcile::base::Base;
 use crate::scan::is_untouched;
 use crate::transaction::Lock;
 
@@ -26,7 +30,9 @@ pub struct Stage {
     pub(crate) places: Places,
     /// An entry of a real tree that was touched after this was edited beside the run.
     pub(crate) started: Time,
+    pub(crate) base: Base,
     trees: Vec<Tree>,
+    progress: Mutex<Progress>,
     notes: Mutex<Notes>,
 }
 
@@ -113,7 +119,9 @@ impl Stage {
                 *upper = upper.strip_prefix(&places.run).unwrap_or(upper).into();
             }
         }
-        let stage = Self { places, started: now(), trees, notes: Mutex::default() };
+        let (started, (notes, progress)) = (now(), Default::default());
+        let base = trees.first().map(|project| Base::open(&project.real)).unwrap_or_default();
+        let stage = Self { places, started, base, trees, progress, notes };
         for (number, layer) in
             stage.layers().enumerate().filter(|(number, _)| !stage.is_kept(*number))
         {
@@ -124,6 +132,8 @@ impl Stage {
                 // An overlay cannot copy up an entry whose owner or group the box does not map.
                 let foreign = layer.tree.survey.iter().flat_map(|survey| &survey.foreign);
                 stage.copy_up(number, foreign.filter_map(|path| RelPath::new(path)))?;
+            } else {
+                Snapshot::take(&stage, number)?;
             }
         }
         stage.save()?;
@@ -141,6 +151,8 @@ impl Stage {
                 home,
             },
             started,
+            base: Base::default(),
+            progress: Mutex::default(),
             trees,
             notes: Mutex::new(Notes { seen: seen.into_iter().collect(), guarded }),
         }))
@@ -172,8 +184,9 @@ impl Stage {
         // Without its manifest, a half-removed stage is not taken for a damaged one.
         let manifest = self.places.run.join("stage.json");
         fs::remove_file(&manifest).on("remove", &manifest)?;
-        let layers = self.layers().flat_map(|layer| layer.work.into_iter().chain([layer.upper]));
-        layers.chain(batches).try_for_each(|dir| remove_tree(&dir).on("remove", &dir))
+        self.remove_workings()?;
+        let uppers = self.layers().map(|layer| layer.upper);
+        uppers.chain(batches).try_for_each(|dir| remove_tree(&dir).on("remove", &dir))
     }
 
     pub(crate) fn id(&self) -> String {
@@ -195,9 +208,15 @@ impl Stage {
         Lock::take(&self.places.state, &self.id())
     }
 
-    pub(crate) fn remove_work(&self) -> Result<()> {
+    /// Removes what only a running box needs.
+    pub(crate) fn remove_workings(&self) -> Result<()> {
+        let working = |(number, layer): (usize, Layer)| match layer.tree.kind {
+            TreeKind::Live => Some(Snapshot::dir(self, number)),
+            _ => layer.work,
+        };
         self.layers()
-            .filter_map(|layer| layer.work)
+            .enumerate()
+            .filter_map(working)
             .try_for_each(|dir| remove_tree(&dir).on("remove", &dir))
     }
 
@@ -208,9 +227,6 @@ impl Stage {
             trees.try_fold(true, |idle, tree| Ok::<_, Error>(idle && is_untouched(self, tree)?))?;
         Ok(idle && !self.is_live() && !self.batch_dir(0).exists())
     }
-
-    /// Notes what the trees were like at the start, so that edits made beside the run can be merged.
-    pub fn note_base(&self) {}
 
     pub(crate) fn batch_dir(&self, number: usize) -> PathBuf {
         self.places.run.join(format!("changes-{number}"))
@@ -223,6 +239,10 @@ impl Stage {
 
     pub(crate) fn notes(&self) -> MutexGuard<'_, Notes> {
         self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn save(&self) -> Result<()> {
@@ -246,8 +266,12 @@ impl Stage {
         wanted.push(RelPath::default());
         wanted.sort();
         wanted.dedup();
+        // Root's box stands in for whoever owns the tree.
+        let caller = (geteuid().as_raw(), getegid().as_raw());
+        let owner =
+            if geteuid().is_root() { real.node(&RelPath::default())?.owner } else { caller };
         let mut notes = self.notes();
-        let (mut copier, mut copied) = (Copier::up(&real, &upper), Vec::new());
+        let (mut copier, mut copied) = (Copier::up(&real, &upper, owner), Vec::new());
         for path in
             wanted.into_iter().filter(|path| !notes.seen.contains_key(&(tree, path.clone())))
         {
@@ -317,7 +341,7 @@ impl Stage {
 
     /// Whether the box never saw this path's real content.
     pub(crate) fn is_concealed(&self, change: &Change) -> bool {
-        self.secret(change).is_some() || self.is_hidden(change)
+        change.concealed || self.secret(change).is_some() || self.is_hidden(change)
     }
 }
 

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, XattrFlags};
 use rustix::io::Errno;
-use rustix::process::{getegid, geteuid};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{Kind, Node, RelPath, Root, Time};
@@ -24,17 +23,17 @@ pub struct Copier<'a> {
     /// The first copy of each file that has several names.
     linked: HashMap<u64, (Node, RelPath)>,
     dirs: Vec<(RelPath, Node)>,
-    keeps_owners: bool,
+    owner: Option<(u32, u32)>,
 }
 
 impl<'a> Copier<'a> {
     pub fn new(from: &'a Root, to: &'a Root) -> Self {
-        Self { from, to, linked: HashMap::new(), dirs: Vec::new(), keeps_owners: true }
+        Self { from, to, linked: HashMap::new(), dirs: Vec::new(), owner: None }
     }
 
-    /// For copies into an upper layer, which belong to the caller as all that the box writes does.
-    pub fn up(from: &'a Root, to: &'a Root) -> Self {
-        Self { keeps_owners: false, ..Self::new(from, to) }
+    /// For copies into an upper layer, which belong to the one `owner` that the box maps.
+    pub fn up(from: &'a Root, to: &'a Root, owner: (u32, u32)) -> Self {
+        Self { owner: Some(owner), ..Self::new(from, to) }
     }
 
     /// Copies an entry and all beneath it to the same path.
@@ -48,16 +47,14 @@ impl<'a> Copier<'a> {
     pub fn entry(&mut self, source: &RelPath, path: &RelPath, node: Node) -> Result<()> {
         let (from, to) = (self.from, self.to);
         if let Some((_, first)) = self.linked.get(&node.inode).filter(|(other, _)| *other == node) {
-            let first_dir = to.at("link", first, |dir, _| rustix::io::dup(dir))?;
-            return to.at("link", path, |dir, name| {
-                fs::linkat(&first_dir, first.name(), dir, name, AtFlags::empty())
-            });
+            return to.link(first, path);
         }
         match node.kind() {
             Kind::Dir => to.mkdirs(path)?,
             Kind::File => {
                 let reader = from.file(source)?;
-                pour(&reader, &to.create_file(path)?).on("copy", from.full(source))?;
+                pour(&reader, 0, &to.create_file(path)?, 0, node.size)
+                    .on("copy", from.full(source))?;
             }
             Kind::Link => {
                 let target = from.read(source, &node)?;
@@ -70,10 +67,7 @@ impl<'a> Copier<'a> {
                 })?;
             }
         }
-        for (key, value) in from.attributes(source, &node)? {
-            // Not every filesystem, and not every caller, can set every attribute.
-            let _ = to.by_path(path, |at| fs::lsetxattr(at, &key[..], &value, XattrFlags::empty()));
-        }
+        to.set_attributes(path, &from.attributes(source, &node)?);
         if node.is_dir() {
             self.dirs.push((path.clone(), node));
             return Ok(());
@@ -90,17 +84,34 @@ impl<'a> Copier<'a> {
     }
 
     fn dress(&self, path: &RelPath, node: &Node) -> Result<()> {
-        if self.keeps_owners {
-            self.to.set_owner(path, node.owner)?;
-        } else {
-            self.to.set_owner(path, (geteuid().as_raw(), getegid().as_raw()))?;
-        }
-        self.to.set_mtime(path, node.mtime)?;
-        if node.kind() == Kind::Link { Ok(()) } else { self.to.set_mode(path, node.mode) }
+        self.to.dress(path, &Node { owner: self.owner.unwrap_or(node.owner), ..*node })
     }
 }
 
 impl Root {
+    /// Gives an entry the owner, time and mode of `node`.
+    pub fn dress(&self, path: &RelPath, node: &Node) -> Result<()> {
+        self.set_owner(path, node.owner)?;
+        self.set_mtime(path, node.mtime)?;
+        if node.kind() == Kind::Link { Ok(()) } else { self.set_mode(path, node.mode) }
+    }
+
+    /// Gives the file at `first` the further name `path`.
+    pub fn link(&self, first: &RelPath, path: &RelPath) -> Result<()> {
+        let first_dir = self.at("link", first, |dir, _| rustix::io::fcntl_dupfd_cloexec(dir, 0))?;
+        self.at("link", path, |dir, name| {
+            fs::linkat(&first_dir, first.name(), dir, name, AtFlags::empty())
+        })
+    }
+
+    /// Not every filesystem, and not every caller, can set every attribute.
+    pub fn set_attributes(&self, path: &RelPath, attributes: &[(Vec<u8>, Vec<u8>)]) {
+        for (key, value) in attributes {
+            let _ =
+                self.by_path(path, |at| fs::lsetxattr(at, &key[..], value, XattrFlags::empty()));
+        }
+    }
+
     /// An entry's extended attributes in order, apart from the overlay's.
     pub fn attributes(&self, path: &RelPath, node: &Node) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
         let mut keys = self.attribute_names(path)?;
@@ -200,22 +211,35 @@ pub fn wait_past(time: Time) {
     }
 }
 
-/// Copies the data and leaves the holes, so that a sparse file cannot fill the disk.
-fn pour(mut from: &File, mut to: &File) -> io::Result<()> {
-    let stat = fs::fstat(from)?;
-    let size = stat.st_size as u64;
-    if stat.st_blocks as u64 * 512 >= size {
-        return io::copy(&mut from.take(size), &mut to).map(drop);
-    }
-    let mut end = 0;
-    loop {
-        let start = match fs::seek(from, fs::SeekFrom::Data(end)) {
-            Err(Errno::NXIO) => return to.set_len(size),
-            other => other?,
+/// Copies `length` bytes to the end of `to`, which is `to_start` or less, and leaves `to` positioned
+/// after them. Holes stay holes, so that a sparse file cannot fill the disk.
+pub fn pour(
+    mut from: &File,
+    from_start: u64,
+    mut to: &File,
+    to_start: u64,
+    length: u64,
+) -> io::Result<()> {
+    let (stat, stop, mut end) = (fs::fstat(from)?, from_start + length, from_start);
+    let is_dense = stat.st_blocks as u64 * 512 >= stat.st_size as u64;
+    let mut written = 0;
+    while end < stop {
+        let start = match if is_dense { Ok(end) } else { fs::seek(from, fs::SeekFrom::Data(end)) } {
+            Err(Errno::NXIO) => break,
+            other => other?.min(stop),
         };
-        end = fs::seek(from, fs::SeekFrom::Hole(start))?;
+        end = if is_dense {
+            stop
+        } else {
+            fs::seek(from, fs::SeekFrom::Hole(start)).unwrap_or(stop).min(stop)
+        };
         from.seek(SeekFrom::Start(start))?;
-        to.seek(SeekFrom::Start(start))?;
-        io::copy(&mut from.take(end - start), &mut to)?;
+        to.seek(SeekFrom::Start(to_start + start - from_start))?;
+        written += io::copy(&mut from.take(end - start), &mut to)?;
     }
+    if written < length {
+        to.set_len(to_start + length)?;
+        to.seek(SeekFrom::End(0))?;
+    }
+    Ok(())
 }

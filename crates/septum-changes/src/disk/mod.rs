@@ -8,7 +8,7 @@ mod remove;
 mod root;
 pub mod stored;
 
-pub use copy::{Copier, wait_past};
+pub use copy::{Copier, pour, wait_past};
 pub use node::{Kind, Node, Time, now};
 pub use path::{RelPath, any_bytes};
 pub use remove::remove_tree;

@@ -4,6 +4,7 @@ use septum_project::{Git, Ignores};
 
 use crate::batch::Batch;
 use crate::change::{Change, Class, Side, parents};
+use crate::disk::RelPath;
 use crate::error::Result;
 use crate::view::View;
 
@@ -45,8 +46,29 @@ pub(crate) fn classify(batch: &mut Batch) -> Result<()> {
             });
         }
     }
-    batch.ledger.changes.iter_mut().zip(classes).for_each(|(change, class)| change.class = class);
+    for (change, class) in batch.ledger.changes.iter_mut().zip(classes) {
+        change.class = class;
+        // A git that was killed with the box must not leave the person's repository locked.
+        if class == Class::Git
+            && change.is_pending()
+            && change.before.is_none()
+            && change.path.name().ends_with(b".lock")
+            && change.has_leaf()
+        {
+            change.set_moot();
+        }
+    }
     Ok(())
+}
+
+/// Whether a file at this path of the project would count as work.
+pub(super) fn is_work(batch: &Batch, path: &RelPath) -> bool {
+    let (root, before) = (&batch.stage.trees()[0].real, View(batch, Side::Before));
+    let ignores = Ignores::new(&before, root, &batch.stage.places.home);
+    let is_ignored = ignores.and_then(|it| it.is_ignored(path.as_path(), false)).unwrap_or(false);
+    let git = || Git::open(&before, root).ok().flatten();
+    path.names().all(|name| name != b".git")
+        && (!is_ignored || git().is_some_and(|git| git.is_tracked(path.as_path()).unwrap_or(true)))
 }
 
 /// Tools such as pytest and uv make directories that ignore themselves.

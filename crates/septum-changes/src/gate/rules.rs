@@ -7,7 +7,7 @@ use septum_policy::PathSet;
 use septum_project::{Approved, Git, Protection, Scene, Survey, is_dependency};
 
 use crate::batch::Batch;
-use crate::change::{Change, Class, Side};
+use crate::change::{Change, Class, Side, State};
 use crate::disk::{Kind, Node};
 use crate::error::{Result, show};
 use crate::renames;
@@ -40,6 +40,9 @@ pub(crate) fn hold_alone(batch: &mut Batch, protect: &PathSet) -> Result<()> {
         let Some(path) = judged(&change).then(|| paths.next()).flatten() else {
             return change.matters().then(|| "left outside the project".to_owned());
         };
+        if change.state == State::Applied && stage.is_the_persons(change) {
+            return None;
+        }
         match protection.judge(path) {
             Ok(Some(hold)) => Some(hold.to_string()),
             Ok(None) => own_concern(change, protect),
@@ -54,7 +57,37 @@ pub(crate) fn hold_alone(batch: &mut Batch, protect: &PathSet) -> Result<()> {
         .iter_mut()
         .zip(concerns)
         .for_each(|(change, concern)| change.concern = concern);
+    keep_moved_secrets(batch);
     Ok(())
+}
+
+/// A file with secrets that the box has moved arrives with stand-ins only, so the real one stays.
+fn keep_moved_secrets(batch: &mut Batch) {
+    for at in 0..batch.changes().len() {
+        let change = &batch.changes()[at];
+        let is_removal =
+            change.is_pending() && change.leaf(Side::Before).is_some() && change.after.is_none();
+        let Some(secret) = batch
+            .stage
+            .secret(change)
+            .filter(|_| is_removal && !is_dependency(change.path.as_path()))
+        else {
+            continue;
+        };
+        let is_copy = |other: &&Change| {
+            other.leaf(Side::After).is_some_and(|node| node.size == secret.shown.len() as u64)
+                && batch.read(other, Side::After).is_ok_and(|content| content == secret.shown)
+        };
+        if let Some(copy) =
+            batch.changes().iter().find(is_copy).map(|copy| show(&batch.stage.shown(copy)))
+        {
+            let change = &mut batch.ledger.changes[at];
+            change.concern = Some(format!(
+                "moved to {copy}, which has only stand-ins; move the real file yourself"
+            ));
+            change.denied = true;
+        }
+    }
 }
 
 fn own_concern(change: &Change, protect: &PathSet) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use super::step::Step;
 use crate::batch::Batch;
-use crate::change::{Side, parents};
+use crate::change::{Change, Side, parents};
 use crate::disk::{Node, RelPath, Root, now};
 use crate::error::Result;
 
@@ -66,26 +66,36 @@ pub fn steps(batch: &Batch, to: Side, copying: bool) -> Result<Vec<(usize, Step)
 
 /// Makes room in the stores for all that the steps take out of the tree.
 pub fn make_room(batch: &Batch, steps: &[(usize, Step)], to: Side) -> Result<()> {
-    let mut stale = 0;
     for (at, step) in steps.iter().rev() {
-        let change = &batch.changes()[*at];
-        let is_dir = match step {
-            Step::Out(_) | Step::Replace { .. } => false,
-            Step::Rmdir(_) => true,
+        let Change { tree, path, .. } = &batch.changes()[*at];
+        let dir = match step {
+            Step::Out(_) | Step::Replace { .. } => path.parent().unwrap_or_default(),
+            Step::Rmdir(_) => path.clone(),
+            // The store has no directory that was in the tree until someone removed it there.
+            Step::In if batch.changes()[*at].is_dir(to) => {
+                batch.store(*tree, to)?.mkdirs(path)?;
+                continue;
+            }
             _ => continue,
         };
-        let (store, path) = (batch.store(change.tree, to.other())?, &change.path);
-        store.mkdirs(&path.parent().unwrap_or_default())?;
-        // What is there can only be a leftover, but nothing is deleted on the strength of that.
-        if store.stat(path)?.is_some_and(|node| !(is_dir && node.is_dir())) {
-            let aside = Root::create(batch.dir.join("stale"))?;
-            stale += 1;
-            let name = RelPath::default().join(format!("{:?}-{stale}", now()));
-            store.give(path, &aside, &name)?;
+        let store = batch.store(*tree, to.other())?;
+        if store.mkdirs(&dir).is_err() || !store.node(&dir)?.is_dir() {
+            for above in dir.lineage() {
+                if store.stat(&above)?.is_some_and(|node| !node.is_dir()) {
+                    set_aside(batch, store, &above)?;
+                }
+            }
+            store.mkdirs(&dir)?;
         }
-        if is_dir {
-            store.mkdirs(path)?;
+        if dir != *path && store.stat(path)?.is_some() {
+            set_aside(batch, store, path)?;
         }
     }
     Ok(())
+}
+
+/// What is in the way in a store can only be a leftover, but nothing is deleted on the strength of that.
+fn set_aside(batch: &Batch, store: &Root, path: &RelPath) -> Result<()> {
+    let name = RelPath::default().join(format!("{:?}-{}", now(), store.node(path)?.inode));
+    store.give(path, &Root::create(batch.dir.join("stale"))?, &name)
 }

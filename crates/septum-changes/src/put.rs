@@ -1,0 +1,69 @@
+//! Putting a run's versions into the real tree.
+
+use crate::batch::Batch;
+use crate::change::{Side, State, parents};
+use crate::disk::Kind;
+use crate::disk::stored::Sync;
+use crate::error::Result;
+use crate::transaction::{self, Lock};
+
+/// Applies the picked changes.
+pub(crate) fn put(batch: &mut Batch, lock: &Lock) -> Result<()> {
+    batch.keep_copies(Side::After, |change| change.picked)?;
+    batch.keep_copies(Side::Before, |change| {
+        !change.picked && change.is_pending() && !change.edited
+    })?;
+    restore_secrets(batch)?;
+    restore_owners(batch)?;
+    transaction::run(batch, Side::After, State::Applied, lock)
+}
+
+/// Puts each real value back in the place of its stand-in, in its own file only.
+fn restore_secrets(batch: &mut Batch) -> Result<()> {
+    for at in 0..batch.changes().len() {
+        let change = &batch.changes()[at];
+        let is_file = |side| change.node(side).filter(|node| node.kind() == Kind::File);
+        let secret = change.picked.then(|| batch.stage.secret(change)).flatten();
+        let Some((secret, new)) = secret.zip(is_file(Side::Before).and(is_file(Side::After)))
+        else {
+            continue;
+        };
+        let restored =
+            secret.restore(&batch.read(change, Side::Before)?, &batch.read(change, Side::After)?);
+        // Only a ledger tells the real values in the stage from something that the box wrote.
+        batch.save(Sync::No)?;
+        let node = batch.store(change.tree, Side::After)?.write(
+            &change.path,
+            &restored,
+            new.permissions(),
+        )?;
+        batch.ledger.changes[at].after = Some(node);
+    }
+    Ok(())
+}
+
+/// The box maps one user and one group. Outside it, an edit would have kept a file's owner, and a
+/// new entry would have got the group of a set-group-ID directory.
+fn restore_owners(batch: &mut Batch) -> Result<()> {
+    for (at, parent) in parents(batch.changes()).into_iter().enumerate() {
+        let change = &batch.changes()[at];
+        let Some(new) = change.after.filter(|_| change.picked && change.state != State::Undone)
+        else {
+            continue;
+        };
+        let dir = parent.map(|parent| &batch.changes()[parent]);
+        let dir = dir.and_then(|dir| dir.before.filter(|node| node.is_dir()).or(dir.after));
+        let owner = match (change.before, dir) {
+            (Some(old), _) if old.is_dir() && new.is_dir() => continue,
+            (Some(old), _) => old.owner,
+            (None, Some(dir)) if dir.mode & 0o2000 != 0 => (new.owner.0, dir.owner.1),
+            _ => continue,
+        };
+        if owner != new.owner {
+            let store = batch.store(change.tree, Side::After)?;
+            store.set_owner(&change.path, owner)?;
+            batch.ledger.changes[at].after = Some(store.node(&change.path)?);
+        }
+    }
+    Ok(())
+}

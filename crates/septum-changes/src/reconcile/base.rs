@@ -1,0 +1,188 @@
+//! What the project's files held when the run began.
+//!
+//! Once the host has edited a file, nothing in the tree says what it held before. Git has that
+//! content if the file matched the index, which can only be found out while it still does.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use septum_project::{Cached, Files, Git, GitDirs, Host, Index, Kind, ObjectId};
+
+use crate::batch::Batch;
+use crate::change::Change;
+use crate::copies::MAX_FILE;
+use crate::disk::Node;
+use crate::stage::Stage;
+
+/// How much is read of the files that the index does not vouch for, and how much of that is kept.
+const MAX_READ: u64 = 32 << 20;
+const MAX_KEPT: usize = 2 << 20;
+
+#[derive(Default)]
+pub(crate) struct Base {
+    /// Git replaces its index by a rename, so an open one stays as it was.
+    index: Option<(PathBuf, File)>,
+    noted: OnceLock<Noted>,
+}
+
+#[derive(Default)]
+struct Noted {
+    /// The sorted digests of each path and blob that matched.
+    clean: Vec<u64>,
+    /// The content of files with uncommitted edits.
+    dirty: HashMap<PathBuf, Vec<u8>>,
+}
+
+/// The host, with another file in the place of one.
+struct Swapped<'a>(&'a Path, &'a File);
+
+impl Base {
+    pub fn open(project: &Path) -> Self {
+        let path = GitDirs::of(&Host, project).ok().flatten().map(|dirs| dirs.dir.join("index"));
+        let index = path.and_then(|path| Some((path.clone(), Host.open(&path).ok()??)));
+        Self { index, noted: OnceLock::new() }
+    }
+}
+
+impl Stage {
+    /// Notes which files match git's index, so that edits made beside the run can be merged. This
+    /// looks at every tracked file: call it on a thread of its own, once the run has lasted a moment.
+    pub fn note_base(&self) {
+        self.noted();
+    }
+
+    fn noted(&self) -> &Noted {
+        self.base.noted.get_or_init(|| self.look_at_tracked_files().unwrap_or_default())
+    }
+
+    fn look_at_tracked_files(&self) -> Option<Noted> {
+        let (root, (path, index)) = (&self.trees()[0].real, self.base.index.as_ref()?);
+        let indexed = Node::from(rustix::fs::fstat(index).ok()?).mtime;
+        let files = Swapped(path, index);
+        let git = Git::open(&files, root).ok()??;
+        let untouched = |path: &Path| {
+            let node = Node::from(rustix::fs::lstat(root.join(path)).ok()?);
+            (node.size <= MAX_FILE && !node.touched_since(self.started)).then_some(node)
+        };
+        let found = RefCell::new((Noted::default(), 0, 0));
+        let look = |Cached { path, id, size, mtime }: Cached| {
+            let (noted, read, kept) = &mut *found.borrow_mut();
+            let node = untouched(path)?;
+            // A file as young as the index may have changed again within the same tick.
+            if (node.size, node.mtime) == (size, mtime) && mtime < indexed {
+                noted.clean.push(digest(path, &id));
+            } else if *read < MAX_READ {
+                *read += node.size + 4096;
+                let content =
+                    Host.read(&root.join(path)).ok()?.filter(|_| untouched(path).is_some())?;
+                if git.blob_id(&content) == id {
+                    noted.clean.push(digest(path, &id));
+                } else if *kept < MAX_KEPT {
+                    *kept += content.len();
+                    noted.dirty.insert(path.to_owned(), content);
+                }
+            }
+            Some(())
+        };
+        git.each_entry(&|entry| _ = look(entry)).ok()?;
+        let mut noted = found.into_inner().0;
+        noted.clean.sort_unstable();
+        Some(noted)
+    }
+}
+
+/// Gives each change that met an edit a copy of the content that it started from, if that is known.
+pub(crate) fn attach(batch: &mut Batch) -> crate::Result<()> {
+    let stage = batch.stage;
+    let files = stage.base.index.as_ref().map(|(path, index)| Swapped(path, index));
+    let git = files.as_ref().and_then(|files| Git::open(files, &stage.trees()[0].real).ok()?);
+    for at in 0..batch.changes().len() {
+        let change = &batch.changes()[at];
+        // A file that the host deleted leaves only a mark on its directory.
+        let orphan =
+            change.before.is_none() && change.has_leaf() && is_in_edited_dir(batch, change);
+        if !(change.edited || orphan) || stage.is_concealed(change) {
+            continue;
+        }
+        let earlier = stage.notes().seen.get(&change.key()).map(|seen| seen.copy);
+        let content = match (earlier.flatten(), &files) {
+            (Some((number, span)), _) => {
+                crate::disk::stored::Pack(stage.batch_dir(number).join("copies")).get(span)
+            }
+            (_, Some(files)) if stage.full(change) == files.0 => files.read(files.0).ok().flatten(),
+            _ => git
+                .as_ref()
+                .filter(|_| change.tree == 0)
+                .and_then(|git| tracked(stage, git, change)),
+        };
+        if let Some(content) = content {
+            let span = batch.copies().add(&[content])?.pop();
+            (batch.ledger.changes[at].base, batch.ledger.changes[at].edited) = (span, true);
+        }
+    }
+    Ok(())
+}
+
+fn is_in_edited_dir(batch: &Batch, change: &Change) -> bool {
+    let dir = change.path.parent().and_then(|dir| batch.get(change.tree, &dir));
+    change.class == crate::Class::Work
+        && dir.is_some_and(|dir| dir.before.is_none_or(|node| node.mtime > batch.stage.started))
+}
+
+fn tracked(stage: &Stage, git: &Git, change: &Change) -> Option<Vec<u8>> {
+    // Only a look taken before the edit is of use, and a run that was over at once has none.
+    let path = change.path.as_path();
+    let noted = (change.edited || stage.base.noted.get().is_some()).then(|| stage.noted())?;
+    if let Some(content) = noted.dirty.get(path) {
+        return Some(content.clone());
+    }
+    let id = git.index_blob(path).ok()??;
+    noted.clean.binary_search(&digest(path, &id)).ok()?;
+    Some(git.object(&id).ok()??.data)
+}
+
+fn digest(path: &Path, id: &ObjectId) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (path, id.as_bytes()).hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Whether two versions of a work tree's index stage the same content.
+pub(super) fn stage_alike(work_tree: &Path, index: &Path, versions: [&[u8]; 2]) -> bool {
+    let parse = |content: &[u8]| -> Option<Index> {
+        let mut file = File::from(memfd_create(c"index", MemfdFlags::CLOEXEC).ok()?);
+        file.write_all(content).ok()?;
+        Git::open(&Swapped(index, &file), work_tree).ok()??.index().ok().cloned()
+    };
+    parse(versions[0]).is_some_and(|first| Some(first) == parse(versions[1]))
+}
+
+impl Files for Swapped<'_> {
+    fn kind(&self, path: &Path) -> septum_project::Result<Option<Kind>> {
+        Host.kind(path)
+    }
+
+    fn open(&self, path: &Path) -> septum_project::Result<Option<File>> {
+        match path == self.0 {
+            // Opened anew, for a position of its own.
+            true => Ok(File::open(format!("/proc/self/fd/{}", self.1.as_raw_fd())).ok()),
+            false => Host.open(path),
+        }
+    }
+
+    fn link(&self, path: &Path) -> septum_project::Result<Option<PathBuf>> {
+        Host.link(path)
+    }
+
+    fn list(&self, path: &Path) -> septum_project::Result<Vec<OsString>> {
+        Host.list(path)
+    }
+}

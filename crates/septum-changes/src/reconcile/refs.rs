@@ -1,0 +1,190 @@
+//! Moves refs by compare-and-swap. The commits of a run that lost stay under `refs/septum/`.
+
+use std::collections::BTreeMap;
+
+use septum_policy::text::escape;
+use septum_project::{Files, ObjectId};
+
+use super::repository::Repository;
+use crate::batch::Batch;
+use crate::change::{Change, Class, Side, State};
+use crate::disk::RelPath;
+use crate::error::Result;
+use crate::view::View;
+
+/// Returns whether the run lost the branch that the host has checked out.
+pub(super) fn swap(batch: &mut Batch, repository: &Repository) -> Result<bool> {
+    let (common, packed) = (&repository.common, repository.common.join("packed-refs"));
+    let repacked = is_touched(batch, repository, &packed)?;
+    let repacks = pending(batch, repository, &packed).is_some();
+    let mut names: Vec<String> = (repository.changes(batch))
+        .filter(|change| {
+            change.is_pending() && change.has_leaf() && change.path.within(&common.join("refs"))
+        })
+        .filter_map(|change| {
+            change.path.as_path().strip_prefix(common.as_path()).ok()?.to_str().map(Into::into)
+        })
+        .collect();
+    if names.is_empty() && !repacks {
+        return Ok(false);
+    }
+    let [host_packed, run_packed] =
+        [Side::Before, Side::After].map(|side| unpack(&text(batch, repository, &packed, side)));
+    names.extend(run_packed.keys().filter(|_| repacks).cloned());
+    names.sort();
+    names.dedup();
+    let (head, mut lost_head) = (head_of(batch, repository), false);
+    for name in names {
+        let Some(path) = RelPath::new(name.as_ref()).map(|_| common.join(&name)) else { continue };
+        let loose = |side| Some(text(batch, repository, &path, side)).filter(|id| !id.is_empty());
+        let written =
+            pending(batch, repository, &path).is_some().then(|| loose(Side::After)).flatten();
+        let (host_loose, is_written) = (loose(Side::Before), written.is_some());
+        // The host's `packed-refs` stays, so what the run has only there or deleted there is void.
+        let void = repacks && repacked && !is_written;
+        let contested =
+            void || is_touched(batch, repository, &path)? || repacked && host_loose.is_none();
+        let ours = written.or_else(|| run_packed.get(&name).cloned());
+        let theirs = host_loose.or_else(|| host_packed.get(&name).cloned());
+        if !contested {
+            continue;
+        }
+        if is_written
+            && theirs != ours
+            && theirs.as_ref().is_none_or(|id| built_on(batch, repository, &name, id))
+        {
+            for path in [path, common.join("logs").join(&name)] {
+                edit(batch, repository, &path, |change| change.edited = false);
+            }
+        } else {
+            let moved =
+                is_written || pending(batch, repository, &log_of(repository, &name)).is_some();
+            let lost = ours.filter(|id| Some(id) != theirs.as_ref() && (moved || void));
+            lost_head |= moved && lost.is_some() && head.as_ref() == Some(&name);
+            give_up(batch, repository, &name, lost)?;
+        }
+    }
+    if repacked {
+        edit(batch, repository, &packed, Change::set_moot);
+    }
+    Ok(lost_head)
+}
+
+/// Keeps the run's commits that the host's checkout leaves no room for: those on a detached `HEAD`
+/// and, `with_branch`, those on the host's branch.
+pub(super) fn spare_head(
+    batch: &mut Batch,
+    repository: &Repository,
+    with_branch: bool,
+) -> Result<()> {
+    let head = repository.dir.join("HEAD");
+    let written = |batch: &Batch, path: &RelPath| {
+        pending(batch, repository, path).map(|_| text(batch, repository, path, Side::After))
+    };
+    if let Some(id) = written(batch, &head) {
+        rescue(batch, repository, "HEAD", &id)?;
+    }
+    match head_of(batch, repository).filter(|_| with_branch) {
+        Some(name) => {
+            give_up(batch, repository, &name, written(batch, &repository.common.join(&name)))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Whether the host has written one of git's files since the run began.
+pub(super) fn is_touched(batch: &Batch, repository: &Repository, path: &RelPath) -> Result<bool> {
+    if let Some(change) =
+        batch.get(repository.tree, path).filter(|change| change.state != State::Moot)
+    {
+        return Ok(change.edited);
+    }
+    let node = batch.real(repository.tree)?.stat(path)?;
+    Ok(node.is_some_and(|node| batch.stage.is_edited(&(repository.tree, path.clone()), &node)))
+}
+
+/// The run's reflog knows which values the ref had in the box.
+fn built_on(batch: &Batch, repository: &Repository, name: &str, id: &str) -> bool {
+    let log = log_of(repository, name);
+    let is_recent = |line: &str| {
+        let time =
+            line.split('\t').next().and_then(|entry| entry.rsplit(' ').nth(1)?.parse::<i64>().ok());
+        time.is_some_and(|time| time >= batch.stage.started.0)
+    };
+    pending(batch, repository, &log).is_some()
+        && text(batch, repository, &log, Side::After)
+            .lines()
+            .any(|line| line.starts_with(id) && is_recent(line))
+}
+
+/// Leaves a ref as the host has it.
+fn give_up(
+    batch: &mut Batch,
+    repository: &Repository,
+    name: &str,
+    ours: Option<String>,
+) -> Result<()> {
+    for path in [repository.common.join(name), log_of(repository, name)] {
+        edit(batch, repository, &path, Change::set_moot);
+    }
+    // What a remote has can be fetched again.
+    let ours = ours.filter(|_| !name.starts_with("refs/remotes/"));
+    ours.map_or(Ok(()), |id| rescue(batch, repository, name, &id))
+}
+
+fn rescue(batch: &mut Batch, repository: &Repository, name: &str, id: &str) -> Result<()> {
+    let Some(id) = ObjectId::from_hex(id) else { return Ok(()) };
+    let short = name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/")).unwrap_or(name);
+    let kept = format!("refs/septum/{}/{short}", batch.stage.id());
+    let (tree, path) = (repository.tree, repository.common.join(&kept));
+    let store = batch.store(tree, Side::After)?;
+    store.mkdirs(&path.parent().unwrap_or_default())?;
+    let node = store.write(&path, format!("{id}\n").as_bytes(), 0o644)?;
+    let change = Change::new(tree, path.clone(), batch.real(tree)?.stat(&path)?, Some(node));
+    let picked = repository.changes(batch).any(|change| change.picked);
+    batch.insert(vec![Change { class: Class::Git, picked, ..change }])?;
+    batch.remarks.push(
+        escape(&format!("{short} moved on the host meanwhile; the run's commits are at {kept}"))
+            .into(),
+    );
+    batch.rescued = true;
+    Ok(())
+}
+
+/// The branch that the host has checked out.
+fn head_of(batch: &Batch, repository: &Repository) -> Option<String> {
+    let head = text(batch, repository, &repository.dir.join("HEAD"), Side::Before);
+    head.strip_prefix("ref: ").filter(|name| RelPath::new(name.as_ref()).is_some()).map(Into::into)
+}
+
+fn log_of(repository: &Repository, name: &str) -> RelPath {
+    repository.common.join("logs").join(name)
+}
+
+fn pending(batch: &Batch, repository: &Repository, path: &RelPath) -> Option<usize> {
+    batch.search(repository.tree, path).ok().filter(|at| batch.changes()[*at].is_pending())
+}
+
+fn edit(batch: &mut Batch, repository: &Repository, path: &RelPath, edit: impl Fn(&mut Change)) {
+    if let Some(at) = pending(batch, repository, path) {
+        edit(&mut batch.ledger.changes[at]);
+    }
+}
+
+/// Empty if there is no such file.
+fn text(batch: &Batch, repository: &Repository, path: &RelPath, side: Side) -> String {
+    let full = batch.stage.trees()[repository.tree].real.join(path.as_path());
+    let content = match side {
+        Side::Before => septum_project::Host.read(&full),
+        Side::After => View(batch, side).read(&full),
+    };
+    String::from_utf8_lossy(&content.ok().flatten().unwrap_or_default()).trim().into()
+}
+
+fn unpack(text: &str) -> BTreeMap<String, String> {
+    let entries = text.lines().filter_map(|line| line.split_once(' '));
+    entries
+        .filter(|(_, name)| name.starts_with("refs/"))
+        .map(|(id, name)| (name.into(), id.into()))
+        .collect()
+}
