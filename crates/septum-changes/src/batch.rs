@@ -76,8 +76,17 @@ impl<'a> Batch<'a> {
             dir,
             ledger: Ledger { origin, ..Ledger::default() },
             remarks: Vec::new(),
+            rescued: false,
             roots,
+            _scratch: None,
         }
+    }
+
+    /// A batch that is only looked at.
+    pub fn temporary(stage: &'a Stage, origin: Origin) -> Result<Self> {
+        let dir = stage.places.run.join(format!("peek-{}-{}", std::process::id(), now().1));
+        std::fs::create_dir(&dir).on("create", &dir)?;
+        Ok(Self { _scratch: Some(Scratch(dir.clone())), ..Self::new(stage, dir, origin) })
     }
 
     pub fn load(stage: &'a Stage, dir: PathBuf) -> Result<Option<Self>> {

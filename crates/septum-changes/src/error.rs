@@ -19,6 +19,9 @@ pub enum Error {
     /// Nothing was changed, because the host's edits to these paths cannot be merged with the run's.
     #[error("conflict with edits made on the host: {}", list(.0))]
     Conflict(Vec<PathBuf>),
+    /// Nothing was changed, because a rule forbids the changes to these paths.
+    #[error("denied: {}: {}", list(.0), .1)]
+    Denied(Vec<PathBuf>, String),
     #[error("the run has no such change at {}", show(.0))]
     NoSuchChange(PathBuf),
     #[error("the run is still going")]

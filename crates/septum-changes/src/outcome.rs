@@ -16,6 +16,8 @@ pub struct Outcome {
     /// Of those applied, how many are ignored files or git's own.
     pub incidental: u64,
     pub held: u64,
+    /// Of those held, how many conflict with an edit made on the host.
+    pub conflicts: u64,
     pub undone: u64,
     pub discarded: u64,
     /// Why everything is held.
@@ -73,6 +75,7 @@ impl Outcome {
             if change.state != State::Held {
                 continue;
             }
+            self.conflicts += u64::from(change.conflict);
             if self.reason.is_none() {
                 self.reason.clone_from(&batch.ledger.reason);
             }

@@ -43,8 +43,10 @@ fn restore_secrets(batch: &mut Batch) -> Result<()> {
 }
 
 /// The box maps one user and one group. Outside it, an edit would have kept a file's owner, and a
-/// new entry would have got the group of a set-group-ID directory.
+/// new entry would have got the group of a set-group-ID directory. What root makes in another's
+/// directory becomes theirs, or they could not work on.
 fn restore_owners(batch: &mut Batch) -> Result<()> {
+    let is_root = rustix::process::geteuid().is_root();
     for (at, parent) in parents(batch.changes()).into_iter().enumerate() {
         let change = &batch.changes()[at];
         let Some(new) = change.after.filter(|_| change.picked && change.state != State::Undone)
@@ -56,6 +58,7 @@ fn restore_owners(batch: &mut Batch) -> Result<()> {
         let owner = match (change.before, dir) {
             (Some(old), _) if old.is_dir() && new.is_dir() => continue,
             (Some(old), _) => old.owner,
+            (None, Some(dir)) if is_root => dir.owner,
             (None, Some(dir)) if dir.mode & 0o2000 != 0 => (new.owner.0, dir.owner.1),
             _ => continue,
         };

@@ -36,6 +36,23 @@ pub enum Action {
     Redo,
 }
 
+impl Action {
+    pub fn past(self) -> &'static str {
+        match self {
+            Self::Apply => "applied",
+            Self::Discard => "discarded",
+            Self::Undo => "undid",
+            Self::Redo => "put back",
+        }
+    }
+}
+
+impl std::fmt::Display for Action {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
+}
+
 /// What an action did.
 #[derive(Debug, serde::Serialize)]
 pub struct Done {
@@ -158,13 +175,16 @@ fn prepare_apply(batch: &mut Batch, on_conflict: OnConflict) -> Result<()> {
     }
     let barred =
         |change: &Change| change.picked && change.denied && on_conflict != OnConflict::Overwrite;
-    if let Some(change) = batch.changes().iter().find(|change| barred(change)) {
-        let (paths, why) =
-            (list(&batch.shown_where(barred)), change.concern.as_deref().unwrap_or_default());
-        batch.remarks.push(format!("not applied without --force: {paths}: {why}"));
-    }
+    let (denied, why) =
+        (batch.shown_where(barred), batch.changes().iter().find(|change| barred(change)));
+    let refusal =
+        why.map(|change| Error::Denied(denied, change.concern.clone().unwrap_or_default()));
     batch.ledger.changes.iter_mut().for_each(|change| change.picked &= !barred(change));
     batch.close_picks(Side::After);
+    match refusal {
+        Some(refusal) if !batch.listed().any(|change| change.picked) => return Err(refusal),
+        refusal => batch.remarks.extend(refusal.map(|refusal| refusal.to_string())),
+    }
     Ok(())
 }
 

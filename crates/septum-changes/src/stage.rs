@@ -15,6 +15,7 @@ use rustix::process::{getegid, geteuid};
 use septum_project::{Secret, Survey};
 use serde::{Deserialize, Serialize};
 
+use crate::Outcome;
 use crate::batch::{Batch, Origin};
 use crate::change::{Change, Key};
 use crate::disk::stored::{self, Span, Sync};
@@ -178,7 +179,7 @@ impl Stage {
     }
 
     /// Deletes the stage with every version that it keeps.
-    pub fn remove(&self) -> Result<()> {
+    pub(crate) fn remove(&self) -> Result<()> {
         let batches = (0..).map(|number| self.batch_dir(number)).take_while(|dir| dir.exists());
         let batches: Vec<_> = batches.collect();
         // Without its manifest, a half-removed stage is not taken for a damaged one.
@@ -187,6 +188,15 @@ impl Stage {
         self.remove_workings()?;
         let uppers = self.layers().map(|layer| layer.upper);
         uppers.chain(batches).try_for_each(|dir| remove_tree(&dir).on("remove", &dir))
+    }
+
+    /// Removes the stage of a run that has ended, if what is left in it `may_go`.
+    pub fn remove_if(&self, may_go: impl Fn(&Outcome) -> bool) -> Result<bool> {
+        let _lock = self.lock()?;
+        let mut batches = self.batches()?;
+        let goes = is_final(&batches) && may_go(&Outcome::of(&mut batches));
+        drop(batches);
+        if goes { self.remove().map(|()| true) } else { Ok(false) }
     }
 
     pub(crate) fn id(&self) -> String {
@@ -266,10 +276,7 @@ impl Stage {
         wanted.push(RelPath::default());
         wanted.sort();
         wanted.dedup();
-        // Root's box stands in for whoever owns the tree.
-        let caller = (geteuid().as_raw(), getegid().as_raw());
-        let owner =
-            if geteuid().is_root() { real.node(&RelPath::default())?.owner } else { caller };
+        let owner = (geteuid().as_raw(), getegid().as_raw());
         let mut notes = self.notes();
         let (mut copier, mut copied) = (Copier::up(&real, &upper, owner), Vec::new());
         for path in

@@ -47,6 +47,6 @@ pub use limits::{Limit, Usage};
 pub use sandbox::{Builder, Sandbox};
 pub use septum_changes::Outcome;
 pub use septum_jail::Stdio;
-pub use supervisor::{Ending, StepReport};
+pub use supervisor::{Check, Ending, StepReport};
 #[doc(hidden)]
 pub use supervisor::{Run, Setup, recover};

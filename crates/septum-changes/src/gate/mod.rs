@@ -123,7 +123,11 @@ impl Stage {
 /// Gives each change of a fresh batch its class, and its concern if it has one.
 fn examine(batch: &mut Batch, protect: &PathSet) -> Result<()> {
     classify::classify(batch)?;
-    rules::hold_alone(batch, protect)
+    rules::hold_alone(batch, protect)?;
+    let is_exempt =
+        |change: &&mut Change| change.state == State::Applied && batch.stage.is_the_persons(change);
+    batch.ledger.changes.iter_mut().filter(is_exempt).for_each(|change| change.concern = None);
+    Ok(())
 }
 
 /// Applies what passes of an examined batch, and saves the rest. Says whether all was held unasked.

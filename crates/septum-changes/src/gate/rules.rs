@@ -7,7 +7,7 @@ use septum_policy::PathSet;
 use septum_project::{Approved, Git, Protection, Scene, Survey, is_dependency};
 
 use crate::batch::Batch;
-use crate::change::{Change, Class, Side, State};
+use crate::change::{Change, Class, Side};
 use crate::disk::{Kind, Node};
 use crate::error::{Result, show};
 use crate::renames;
@@ -40,9 +40,6 @@ pub(crate) fn hold_alone(batch: &mut Batch, protect: &PathSet) -> Result<()> {
         let Some(path) = judged(&change).then(|| paths.next()).flatten() else {
             return change.matters().then(|| "left outside the project".to_owned());
         };
-        if change.state == State::Applied && stage.is_the_persons(change) {
-            return None;
-        }
         match protection.judge(path) {
             Ok(Some(hold)) => Some(hold.to_string()),
             Ok(None) => own_concern(change, protect),

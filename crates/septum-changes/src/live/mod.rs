@@ -9,8 +9,10 @@ use rustix::io::Errno;
 
 pub(crate) use scan::scan;
 pub(crate) use snapshot::Snapshot;
+pub use snapshot::drop_snapshots;
 
-use crate::change::{Change, Key};
+use crate::batch::{Batch, Origin};
+use crate::change::{Change, Key, Side};
 use crate::disk::{Copier, RelPath, Root, now};
 use crate::error::{Error, Result};
 use crate::stage::{Seen, Stage, TreeKind};
@@ -33,17 +35,40 @@ impl Stage {
         self.save()
     }
 
-    /// Moves a new entry, with all beneath it, out of a live tree. It meets the gate at the end like
-    /// a staged change. One that is gone already is no error.
+    /// Gives `path` in a live tree, with all beneath it, its state at the start of the run. The
+    /// box's versions meet the gate at the end like staged changes.
     pub fn take_out(&self, path: &Path) -> Result<()> {
-        let ((tree, top), upper) = self.make_way(path)?;
-        let real = Root::open(&self.trees()[tree].real)?;
-        let mut left = vec![top.clone()];
+        let (top, upper) = self.make_way(path)?;
+        let mut batch = Batch::temporary(self, Origin::Live)?;
+        scan(&mut batch, Some(&top))?;
+        let (real, mut at) = (batch.real(top.0)?, 0);
+        while let Some(change) = batch.changes().get(at) {
+            let stays = change.is_dir(Side::Before) && change.is_dir(Side::After);
+            if stays || change.quiet || !change.path.within(&top.1) {
+                at += 1;
+                continue;
+            }
+            at = batch.subtree(at).end;
+            self.make_way(&self.full(change))?;
+            self.move_out(real, &change.path, &upper)?;
+            if change.before.is_some() {
+                carry(batch.store(change.tree, Side::Before)?, &change.path, real)?;
+                let seen = Seen { upper: None, real: real.stat(&change.path)?, copy: None };
+                self.notes().seen.insert(change.key(), seen);
+            }
+        }
+        self.save()
+    }
+
+    /// Moves an entry onto what was taken out earlier.
+    fn move_out(&self, real: &Root, top: &RelPath, upper: &Root) -> Result<()> {
+        let (mut left, mut emptied) = (vec![top.clone()], Vec::new());
         while let Some(path) = left.pop() {
             let Some(node) = real.stat(&path)? else { continue };
             match upper.stat(&path)? {
                 Some(earlier) if earlier.is_dir() && node.is_dir() => {
                     left.extend(real.list(&path)?);
+                    emptied.push(path);
                     continue;
                 }
                 // It may have been the person's, so even a superseded version is kept.
@@ -53,21 +78,11 @@ impl Stage {
                 }
                 None => {}
             }
-            match real.give(&path, &upper, &path) {
-                Err(error) if error.is(Errno::XDEV) => {
-                    let mut copier = Copier::new(&real, &upper);
-                    copier
-                        .tree(&path)
-                        .and_then(|()| copier.finish())
-                        .and_then(|()| upper.sync_all())?;
-                    real.remove(&path)?;
-                }
+            match carry(real, &path, upper) {
                 Err(error) if error.is(Errno::NOENT) => {}
                 other => other?,
             }
         }
-        let mut emptied = Vec::new();
-        real.walk(&top, |path, node| Ok(node.is_dir() && (emptied.push(path.clone()), true).1))?;
         // One that is not empty has new entries, for which the caller will come again.
         emptied.iter().rev().for_each(|dir| drop(real.rmdir(dir)));
         Ok(())
@@ -88,5 +103,17 @@ impl Stage {
         let (upper, dir) = (Root::open(self.upper(tree))?, rel.parent().unwrap_or_default());
         self.copy_up(tree, [dir.clone()].into_iter())?;
         upper.mkdirs(&dir).map(|()| ((tree, rel), upper))
+    }
+}
+
+/// Moves an entry to the same path of another root, on any filesystem.
+fn carry(from: &Root, path: &RelPath, to: &Root) -> Result<()> {
+    match from.give(path, to, path) {
+        Err(error) if error.is(Errno::XDEV) => {
+            let mut copier = Copier::new(from, to);
+            copier.tree(path).and_then(|()| copier.finish()).and_then(|()| to.sync_all())?;
+            from.remove(path)
+        }
+        other => other,
     }
 }

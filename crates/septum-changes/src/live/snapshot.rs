@@ -205,6 +205,23 @@ impl Snapshot {
     }
 }
 
+/// Removes the snapshots in a project's directory that no run has used for some time. Runs that
+/// need one have links of their own.
+pub fn drop_snapshots(project: &Path, unused_for: std::time::Duration) -> Result<()> {
+    let entries = fs::read_dir(project).into_iter().flatten().flatten();
+    for dir in entries
+        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"snapshot-"))
+        .map(|entry| entry.path())
+    {
+        let lock = File::open(&dir).on("open", &dir)?;
+        let used = lock.metadata().and_then(|dir| dir.modified()).on("examine", &dir)?;
+        if used.elapsed().unwrap_or_default() >= unused_for && lock.try_lock().is_ok() {
+            crate::remove_tree(&dir).on("remove", &dir)?;
+        }
+    }
+    Ok(())
+}
+
 /// A socket belongs to the program that listens on it, and only root can make a device.
 pub(super) fn is_kept(node: &Node) -> bool {
     matches!(node.kind(), Kind::File | Kind::Dir | Kind::Link)

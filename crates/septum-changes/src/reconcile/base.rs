@@ -5,16 +5,15 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use rustix::fs::{MemfdFlags, memfd_create};
-use septum_project::{Cached, Files, Git, GitDirs, Host, Index, Kind, ObjectId};
+use septum_project::{Files, Git, GitDirs, Host, IndexEntry, Kind, ObjectId};
 
 use crate::batch::Batch;
 use crate::change::Change;
@@ -73,7 +72,9 @@ impl Stage {
             (node.size <= MAX_FILE && !node.touched_since(self.started)).then_some(node)
         };
         let found = RefCell::new((Noted::default(), 0, 0));
-        let look = |Cached { path, id, size, mtime }: Cached| {
+        let look = |entry: &IndexEntry| {
+            let (path, id) = (Path::new(OsStr::from_bytes(&entry.path)), entry.id);
+            let (size, mtime) = (entry.size.into(), (entry.mtime.0.into(), entry.mtime.1.into()));
             let (noted, read, kept) = &mut *found.borrow_mut();
             let node = untouched(path)?;
             // A file as young as the index may have changed again within the same tick.
@@ -153,16 +154,6 @@ fn digest(path: &Path, id: &ObjectId) -> u64 {
     let mut hasher = DefaultHasher::new();
     (path, id.as_bytes()).hash(&mut hasher);
     hasher.finish()
-}
-
-/// Whether two versions of a work tree's index stage the same content.
-pub(super) fn stage_alike(work_tree: &Path, index: &Path, versions: [&[u8]; 2]) -> bool {
-    let parse = |content: &[u8]| -> Option<Index> {
-        let mut file = File::from(memfd_create(c"index", MemfdFlags::CLOEXEC).ok()?);
-        file.write_all(content).ok()?;
-        Git::open(&Swapped(index, &file), work_tree).ok()??.index().ok().cloned()
-    };
-    parse(versions[0]).is_some_and(|first| Some(first) == parse(versions[1]))
 }
 
 impl Files for Swapped<'_> {

@@ -4,9 +4,8 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use septum_project::{GitDirs, Host};
+use septum_project::{Git, GitDirs, Host};
 
-use super::base::stage_alike;
 use super::refs;
 use crate::batch::Batch;
 use crate::change::{Change, Class, Side, State};
@@ -136,11 +135,11 @@ impl Repository {
         if !change.edited || change.in_tree() != side || change.state == State::Moot {
             return false;
         }
-        let (path, expected) = (batch.stage.full(change), batch.copy(change, side));
-        let is_as_expected = |side| {
-            let versions = expected.as_ref().zip(batch.read(change, side).ok());
-            versions.is_some_and(|(old, new)| stage_alike(&self.work_tree, &path, [old, &new]))
-        };
+        let git = Git::open(&Host, &self.work_tree).ok().flatten();
+        let parse = |content: Option<Vec<u8>>| git.as_ref()?.parse_index(&content?).ok();
+        let expected = parse(batch.copy(change, side));
+        let is_as_expected =
+            |side| expected.is_some() && expected == parse(batch.read(change, side).ok());
         if is_as_expected(side) {
             batch.ledger.changes[at].edited = false;
         } else if side == Side::Before && is_as_expected(Side::After) {

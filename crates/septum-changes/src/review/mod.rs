@@ -1,13 +1,15 @@
 //! A run's changes, for a person to read.
 
 mod binary;
+mod listing;
 mod patch;
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use septum_policy::PathSet;
 
+pub use listing::{Fold, Listed};
 pub use patch::{Line, Look};
 
 use crate::batch::Batch;
@@ -20,6 +22,7 @@ use crate::{lines, renames};
 /// A larger file is named, and not shown.
 const MAX_SHOWN: u64 = 128 << 20;
 
+#[derive(Default)]
 pub struct Review<'a> {
     batches: Vec<Batch<'a>>,
     entries: Vec<Entry>,
@@ -57,6 +60,12 @@ pub enum Verb {
     Renamed,
 }
 
+impl std::fmt::Display for Verb {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
+}
+
 /// An entry's old and new content or, as the error, why that is not shown.
 type Contents = Result<[Vec<u8>; 2], &'static str>;
 
@@ -83,14 +92,20 @@ impl Review<'_> {
         &self.entries
     }
 
-    /// Keeps only the entries at or beneath one of some absolute paths.
-    pub fn narrow(&mut self, paths: &[PathBuf]) {
-        self.entries.retain(|Entry { batch, at, .. }| {
-            let full =
-                at.map(|at| self.batches[*batch].stage.full(&self.batches[*batch].changes()[at]));
-            paths.is_empty()
-                || paths.iter().any(|path| full.iter().any(|full| full.starts_with(path)))
-        });
+    /// Keeps the entries of which either name is `wanted`.
+    pub fn narrow(&mut self, wanted: impl Fn(&Path) -> bool) {
+        self.entries
+            .retain(|entry| entry.from.iter().chain([&entry.path]).any(|path| wanted(path)));
+    }
+
+    /// Keeps the entries of which every name is `wanted`.
+    pub fn retain(&mut self, wanted: impl Fn(&Path) -> bool) {
+        self.entries
+            .retain(|entry| entry.from.iter().chain([&entry.path]).all(|path| wanted(path)));
+    }
+
+    pub fn retain_state(&mut self, state: State) {
+        self.entries.retain(|entry| entry.state == state);
     }
 
     /// How many lines an entry adds and removes; `None` unless it is text.
@@ -194,34 +209,4 @@ fn entries(batch: &Batch, number: usize, is_stored: bool) -> Vec<Entry> {
         .filter(|at| batch.is_listed(*at) && !sources.contains(at))
         .map(entry)
         .collect()
-}
-
-/// Some entries that are shown as one line.
-pub struct Fold {
-    pub path: PathBuf,
-    pub class: Class,
-    /// Says how many were added, modified and deleted.
-    pub summary: String,
-}
-
-impl Review<'_> {
-    /// One line for each directory of build output or of git's files.
-    pub fn folds(&self) -> Vec<Fold> {
-        let mut folds = std::collections::BTreeMap::<&PathBuf, (Class, [u64; 4])>::new();
-        for entry in &self.entries {
-            if let Some(top) = &entry.folded_into {
-                folds.entry(top).or_insert((entry.class, [0; 4])).1[entry.change as usize] += 1;
-            }
-        }
-        let fold = |(path, (class, counts)): (&PathBuf, (Class, [u64; 4]))| {
-            let named = counts
-                .iter()
-                .zip(["added", "modified", "deleted"])
-                .filter(|(count, _)| **count > 0);
-            let summary =
-                named.map(|(count, verb)| format!("{count} {verb}")).collect::<Vec<_>>().join(", ");
-            Fold { path: path.clone(), class, summary }
-        };
-        folds.into_iter().map(fold).collect()
-    }
 }

@@ -12,7 +12,6 @@ use septum_policy::text::escape_block;
 use septum_project::{Git, Host};
 
 use super::{Entry, Review, binary};
-use crate::change::Class;
 use crate::disk::{Kind, Node};
 use crate::error::show;
 use crate::lines::{self, Edit};
@@ -75,13 +74,14 @@ impl Review<'_> {
                 .iter()
                 .try_for_each(|(kind, line)| write(*kind, line))?;
         }
-        self.folds().iter().filter(|_| !look.unfolded).try_for_each(|fold| {
-            let class = if fold.class == Class::Git { "git's own" } else { "ignored" };
-            write(
-                Line::Comment,
-                format!("# {} ({class}): {}", show(&fold.path), fold.summary).as_bytes(),
-            )
-        })
+        self.folds()
+            .iter()
+            .filter(|_| !look.unfolded)
+            .try_for_each(|fold| write(Line::Comment, format!("# {fold}").as_bytes()))
+    }
+
+    pub fn write_patch(&self, look: Look, out: &mut dyn io::Write) -> io::Result<()> {
+        self.patch(look, &mut |_, line| out.write_all(line).and_then(|()| out.write_all(b"\n")))
     }
 
     fn section(
@@ -92,7 +92,7 @@ impl Review<'_> {
     ) -> io::Result<Lines> {
         let note =
             |text: &str| (Line::Comment, format!("# {}: {text}", show(&entry.path)).into_bytes());
-        let verb = format!("{:?}", entry.change).to_lowercase();
+        let verb = entry.change;
         let nodes = self.nodes(entry);
         let mut section = Vec::new();
         if let [Some(old), Some(new)] = nodes

@@ -58,7 +58,7 @@ impl Index {
         wanted: &dyn Fn(&[u8]) -> bool,
     ) -> Result<Self> {
         // In a split index, nameless entries replace those of the shared file.
-        let own = |path: &[u8]| path.is_empty() || wanted(path);
+        let own = |entry: &IndexEntry| entry.path.is_empty() || wanted(&entry.path);
         let Part { mut entries, split } =
             Part::parse(input, algorithm, &own).at("read", &dir.join("index"))?;
         if let Some(split) = split {
@@ -73,6 +73,19 @@ impl Index {
     }
 }
 
+pub(super) fn each(
+    file: impl Read,
+    algorithm: Algorithm,
+    visit: &dyn Fn(&IndexEntry),
+) -> io::Result<()> {
+    let never_wanted = |entry: &IndexEntry| {
+        visit(entry);
+        false
+    };
+    Part::parse(&mut io::BufReader::with_capacity(1 << 15, file), algorithm, &never_wanted)
+        .map(drop)
+}
+
 /// One index file.
 #[derive(Default)]
 struct Part {
@@ -84,7 +97,7 @@ impl Part {
     fn parse(
         input: &mut impl BufRead,
         algorithm: Algorithm,
-        wanted: &dyn Fn(&[u8]) -> bool,
+        wanted: &dyn Fn(&IndexEntry) -> bool,
     ) -> io::Result<Self> {
         let header: [u8; 12] = take(input)?;
         let version = big_endian(&header[4..8]);
@@ -110,18 +123,20 @@ impl Part {
                 let length = fixed.len() + extended.map_or(0, |_| 2) + path.len() + 1;
                 input.read_exact(&mut [0; 8][..length.next_multiple_of(8) - length])?;
             }
-            if wanted(&path) {
-                let field = |number: usize| big_endian(&fixed[number * 4..][..4]) as u32;
-                part.entries.push(IndexEntry {
-                    path: path.clone(),
-                    stage: (flags >> 12 & 3) as u8,
-                    mtime: (field(2), field(3)),
-                    mode: field(6),
-                    size: field(9),
-                    id: ObjectId::new(&fixed[40..id_end]),
-                    overlooked: flags & 0x8000 != 0 || extended.is_some_and(|flags| flags != 0),
-                });
+            let field = |number: usize| big_endian(&fixed[number * 4..][..4]) as u32;
+            let entry = IndexEntry {
+                path,
+                stage: (flags >> 12 & 3) as u8,
+                mtime: (field(2), field(3)),
+                mode: field(6),
+                size: field(9),
+                id: ObjectId::new(&fixed[40..id_end]),
+                overlooked: flags & 0x8000 != 0 || extended.is_some_and(|flags| flags != 0),
+            };
+            if wanted(&entry) {
+                part.entries.push(entry.clone());
             }
+            path = entry.path;
         }
         // Extensions follow, then a checksum, which reads as one more extension that is cut short.
         while let Ok(header) = take::<8>(input) {

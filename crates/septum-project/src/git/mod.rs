@@ -69,6 +69,14 @@ impl<'a> Git<'a> {
         Index::read(self.files, &self.dirs.dir, &mut bytes, self.algorithm, &|_| true)
     }
 
+    /// Calls `visit` with each entry of the index, without holding them all in memory. The shared
+    /// part of a split index is left out.
+    pub fn each_entry(&self, visit: &dyn Fn(&IndexEntry)) -> Result<()> {
+        let path = self.dirs.dir.join("index");
+        let visited = |file| index::each(file, self.algorithm, visit).at("read", &path);
+        self.files.open(&path)?.map_or(Ok(()), visited)
+    }
+
     pub fn is_tracked(&self, rel: &Path) -> Result<bool> {
         Ok(self.index()?.get(as_bytes(rel)).is_some())
     }

@@ -49,6 +49,9 @@ impl Run {
             FAILED
         });
         if shared.alarm.cause().is_none() {
+            if status == 0 {
+                shared.check_last_step();
+            }
             let reached =
                 lock(&shared.watchdog).last_look(&shared.jail, shared.cgroup.as_ref(), status);
             reached.into_iter().for_each(|limit| shared.reach(limit));
@@ -98,6 +101,8 @@ impl Shared {
         let hold_all = cause.as_ref().map(ToString::to_string);
         // On an error the run stays unfinished, and the next command holds what it left.
         let outcome = review::settle(&self.stage, policy, self.mode, hold_all, &*asker)?;
+        let summary = review::sum_up(&self.dir, &outcome)?.map(|event| self.authority.event(event));
+        remarks.extend(summary.and_then(Result::err).map(|error| Error::from(error).chain()));
         let status = match cause {
             Some(Cause::Limit(Limit::Time(_))) => TIMED_OUT,
             Some(Cause::Takeover(_)) => HELD,

@@ -29,7 +29,7 @@ use septum_changes::Stage;
 use septum_jail::Jail;
 use septum_jail::signals::Signals;
 use septum_policy::{Mode, Policy};
-pub use steps::StepReport;
+pub use steps::{Check, StepReport};
 
 use crate::authority::Authority;
 use crate::blueprint::Environment;

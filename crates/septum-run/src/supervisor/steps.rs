@@ -1,16 +1,173 @@
 //! Checkpoints of a run that stays up.
 
-use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::Shared;
-use crate::error::{Error, Result};
+use septum_audit::{Event, Kind};
+use septum_changes::{Gate, Look, Outcome};
+use septum_policy::text::escape;
+use septum_policy::{Step, Tool};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Run, Shared, lock};
+use crate::error::{At, Error, Result};
+use crate::{Launch, Network};
+
+/// How much of each of a check's streams is reported: its end, where the verdict is.
+const REPORTED: usize = 16 << 10;
 
 /// What came of finishing a step.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StepReport {
+    /// The step's number, from 1, and its goal. `None` without a plan, or after its last step.
+    pub step: Option<(usize, String)>,
+    /// Why the step is not finished. Its changes stay in the stage, and it can be tried again.
+    pub refusal: Option<String>,
+    /// `None` if the step has no check, or did not get as far.
+    pub check: Option<Check>,
+    pub outcome: Outcome,
+    /// The goal of the step that is now the current one.
+    pub next: Option<String>,
+}
+
+/// How a step's acceptance check went. Its output is hostile.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct StepReport {}
+pub struct Check {
+    pub status: u8,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl StepReport {
+    pub fn passed(&self) -> bool {
+        self.refusal.is_none()
+    }
+}
+
+impl Run {
+    /// The plan's current step, with its position from 0.
+    pub fn step(&self) -> Option<(usize, Step)> {
+        self.shared.step()
+    }
+
+    /// The scope or budget that would be exceeded if the project's file at `path` had the content
+    /// `new`, or were gone. Records nothing.
+    pub fn objection(&self, path: &Path, new: Option<&[u8]>) -> Result<Option<String>> {
+        let _gate = lock(&self.shared.gate);
+        Ok(self.stage().objection_to(self.policy(), path, new)?)
+    }
+
+    /// The project's files that the run has changed so far, apart from ignored ones and git's own.
+    pub fn changed_paths(&self) -> Result<Vec<PathBuf>> {
+        let _gate = lock(&self.shared.gate);
+        Ok(self.stage().changed_paths()?)
+    }
+
+    /// The changes so far to the project's `wanted` paths, as a patch with no real secret in it.
+    pub fn patch(&self, wanted: &dyn Fn(&Path) -> bool) -> Result<Vec<u8>> {
+        let _gate = lock(&self.shared.gate);
+        let (mut review, mut patch) = (self.stage().review()?, Vec::new());
+        review.retain(|path| path.is_relative() && wanted(path));
+        review
+            .write_patch(Look { for_reading: true, ..Look::default() }, &mut patch)
+            .during("write a patch")?;
+        Ok(patch)
+    }
+
+    /// Runs the current step's check and, if it passes, takes the changes so far through the gate.
+    pub fn finish_step(&self) -> Result<StepReport> {
+        self.shared.finish_step()
+    }
+}
 
 impl Shared {
-    pub(super) fn finish_step(&self) -> Result<StepReport> {
-        Err(Error::Refused("this run has no steps".into()))
+    fn step(&self) -> Option<(usize, Step)> {
+        let done = self.stage.steps_done();
+        self.authority.policy().plan.get(done).map(|step| (done, step.clone()))
+    }
+
+    pub(super) fn finish_step(self: &Arc<Self>) -> Result<StepReport> {
+        let (step, policy) = (self.step(), self.authority.policy());
+        let mut report = StepReport {
+            step: step.as_ref().map(|(at, step)| (at + 1, step.goal.clone())),
+            ..StepReport::default()
+        };
+        let check = step.as_ref().and_then(|(_, step)| step.check.as_ref());
+        if let Some(check) = check {
+            // A check can take long, and is no use for changes that cannot pass anyway.
+            report.refusal = self.at_gate(|| Ok(self.stage.objection(policy)?))?;
+            if report.passed() {
+                let ran = self.check(check)?;
+                report.refusal = (ran.status != 0).then(|| {
+                    format!("the check `{}` ended with status {}", check.argv.join(" "), ran.status)
+                });
+                report.check = Some(ran);
+            }
+        }
+        if report.passed() {
+            report.outcome = self.at_gate(|| {
+                match self.step().map(|(at, _)| at) == step.as_ref().map(|(at, _)| *at) {
+                    true => Ok(self.stage.checkpoint(Gate {
+                        policy,
+                        mode: self.mode,
+                        authority: &*self.authority.run(),
+                    })?),
+                    false => {
+                        Err(Error::Refused("someone else has finished this step meanwhile".into()))
+                    }
+                }
+            })?;
+            report.refusal = report.outcome.reason.take();
+        }
+        report.refusal = report.refusal.map(|refusal| escape(&refusal).into());
+        report.next = self.step().map(|(_, step)| step.goal);
+        self.authority.event(Event {
+            resource: report.step.as_ref().map(|(_, goal)| goal.clone()),
+            outcome: Some(if report.passed() { "passed" } else { "refused" }.into()),
+            rule: report.refusal.clone(),
+            detail: Some(json!({ "step": report.step.as_ref().map(|step| step.0), "applied": report.outcome.applied })),
+            ..Event::new(Kind::Step)
+        })?;
+        Ok(report)
+    }
+
+    /// A run that ends well within a step has that step's check run, while there is still a box.
+    pub(super) fn check_last_step(self: &Arc<Self>) {
+        let has_check = self.step().is_some_and(|(_, step)| step.check.is_some());
+        if has_check && self.stage.changed_paths().is_ok_and(|paths| !paths.is_empty()) {
+            // Whatever keeps the step from passing keeps its changes held.
+            let _ = self.finish_step();
+        }
+    }
+
+    /// Does something with the stage while nothing in the box runs.
+    fn at_gate<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _gate = lock(&self.gate);
+        let is_halted = |hold: &super::Hold| hold.awaits_person() || hold.limit.is_some();
+        if self.alarm.cause().is_some() || is_halted(&lock(&self.hold)) {
+            return Err(Error::Refused(
+                "the run is paused, has reached a limit or is ending, so no step can be finished"
+                    .into(),
+            ));
+        }
+        self.set_hold(|hold| hold.at_gate = true);
+        let result = work();
+        self.set_hold(|hold| hold.at_gate = false);
+        result
+    }
+
+    fn check(self: &Arc<Self>, check: &Tool) -> Result<Check> {
+        let launch = Launch {
+            network: Network::Own { rules: check.network.clone(), inherit: false },
+            timeout: check.timeout.map(|span| span.0),
+            ..Launch::new(&check.argv)
+        };
+        let output = self.client()?.output(launch)?;
+        let tail = |bytes: &[u8]| {
+            String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(REPORTED)..]).into_owned()
+        };
+        let stderr = tail(&output.stderr) + &output.exit.remark.unwrap_or_default();
+        Ok(Check { status: output.exit.status, stdout: tail(&output.stdout), stderr })
     }
 }
