@@ -12,8 +12,8 @@ use crate::channel::{Channel, Descriptors};
 use crate::error::{During, namespace_remedy};
 use crate::protocol::{Order, Reply};
 use crate::{
-    Command, Error, Identity, Job, JobEvent, Listener, Mount, Plan, Processes, Result, Stdio, Step,
-    fork, inside,
+    Alteration, Command, Error, Identity, Job, JobEvent, Listener, Mount, Plan, Processes, Result,
+    Stdio, Step, fork, inside,
 };
 
 /// A box with its namespaces and nothing in them yet. Init makes the slow ones while the
@@ -157,6 +157,11 @@ impl Jail {
 
     pub fn processes(&self) -> &Processes {
         &self.processes
+    }
+
+    /// Changes the box's mounts, in order.
+    pub fn alter(&self, alterations: Vec<Alteration>) -> Result<()> {
+        self.init.call(&Order::Alter(alterations), &[]).map(drop)
     }
 
     /// Stops every process with SIGSTOP. Calling it again stops any that a timer has woken.

@@ -27,7 +27,9 @@ pub use identity::Identity;
 pub use inside::walls::landlock_abi;
 pub use jail::{BoxNet, Cgroup, Jail, Shell};
 pub use job::{Command, Job, JobEvent, JobOrder, Stdio};
-pub use plan::{Access, Entry, Grant, Mount, Plan, Rlimits, STAGING, Source, Step, Upper};
+pub use plan::{
+    Access, Alteration, BACKSTAGE, Entry, Grant, Mount, Plan, Rlimits, STAGING, Source, Step, Upper,
+};
 pub use processes::{Process, Processes};
 pub use watch::{Call, Exec, Listener, Notice, Ready, Rename};
 

@@ -11,6 +11,10 @@ use serde::{Deserialize, Serialize};
 /// Where the staging area is mounted while init builds the root.
 pub const STAGING: &str = "/proc";
 
+/// What a plan mounts beneath this staging path is in the box's namespace but out of its reach,
+/// since the box's `/proc` is mounted over it.
+pub const BACKSTAGE: &str = "root/proc";
+
 /// Everything that init needs to build a box.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
@@ -89,6 +93,26 @@ pub enum Mount {
     },
     Proc,
     Devpts,
+}
+
+/// A change to a box that is up. Absolute paths are the box's, and relative ones lie in
+/// [`BACKSTAGE`]. One whose path has gone is skipped.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Alteration {
+    Bind {
+        source: Source,
+        at: Source,
+        writable: bool,
+    },
+    Overlay {
+        lower: Source,
+        upper: Upper,
+        at: Source,
+    },
+    /// Lets an overlay notice what has changed in its layers.
+    Refresh {
+        at: Source,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

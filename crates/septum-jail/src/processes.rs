@@ -72,6 +72,19 @@ impl Processes {
         self.numbers(&format!("{pid}/fd")).into_iter().filter_map(stat).collect()
     }
 
+    /// Whether any process has this file open for writing.
+    pub fn are_writing(&self, file: &Stat) -> bool {
+        self.numbers(".").into_iter().any(|pid| {
+            self.numbers(&format!("{pid}/fd")).into_iter().any(|fd| {
+                let stat = |flags| rustix::fs::statat(&self.0, format!("{pid}/fd/{fd}"), flags);
+                let same = |open: Stat| (open.st_dev, open.st_ino) == (file.st_dev, file.st_ino);
+                // The link's own mode tells how its file was opened.
+                stat(AtFlags::empty()).is_ok_and(same)
+                    && stat(AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|link| link.st_mode & 0o200 != 0)
+            })
+        })
+    }
+
     fn get(&self, pid: i32) -> Option<Process> {
         let stat = self.read(&format!("{pid}/stat"))?;
         // The name, which is the workload's to choose, ends at the last parenthesis.

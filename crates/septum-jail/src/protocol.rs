@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, Error, Plan};
+use crate::{Alteration, Command, Error, Plan};
 
 pub(crate) type Reply = Result<(), Error>;
 
@@ -20,6 +20,7 @@ pub(crate) enum Order {
         family: u16,
         kind: u32,
     },
+    Alter(Vec<Alteration>),
     Freeze,
     Thaw,
     /// Kills every process. Init replies when they are gone, and exits.

@@ -81,8 +81,25 @@ impl Files for Host {
     }
 }
 
+impl Host {
+    /// The names in a directory, each with whether it may be a directory. Empty if it cannot be listed.
+    pub fn entries(&self, dir: &Path) -> Vec<(OsString, bool)> {
+        let listing = open(dir, OFlags::DIRECTORY).ok().flatten().and_then(|fd| Dir::new(fd).ok());
+        let entries = listing.into_iter().flatten().map_while(Result::ok).map(|entry| {
+            let is_dir = matches!(entry.file_type(), FileType::Directory | FileType::Unknown);
+            (OsStr::from_bytes(entry.file_name().to_bytes()).to_owned(), is_dir)
+        });
+        entries.filter(|(name, _)| name != "." && name != "..").collect()
+    }
+
+    /// Describes an entry; a link is not followed.
+    pub fn stat(&self, path: &Path) -> Result<Option<Stat>> {
+        stat(path)
+    }
+}
+
 impl Kind {
-    pub(crate) fn of(stat: &Stat) -> Self {
+    pub fn of(stat: &Stat) -> Self {
         match FileType::from_raw_mode(stat.st_mode) {
             FileType::Directory => Self::Dir,
             FileType::RegularFile => Self::File { executable: stat.st_mode & 0o111 != 0 },
@@ -162,15 +179,4 @@ pub(crate) fn name_of(path: &Path) -> &[u8] {
 /// The directory that holds `path`; `/` holds itself.
 pub(crate) fn parent_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
-}
-
-/// The names in `dir` that may be directories; none if it cannot be listed.
-pub(crate) fn subdirectories(dir: &Path) -> Vec<OsString> {
-    let listing = open(dir, OFlags::DIRECTORY).ok().flatten().and_then(|fd| Dir::new(fd).ok());
-    let entries = listing.into_iter().flatten().map_while(Result::ok);
-    let dirs = entries
-        .filter(|entry| matches!(entry.file_type(), FileType::Directory | FileType::Unknown));
-    dirs.map(|entry| OsStr::from_bytes(entry.file_name().to_bytes()).to_owned())
-        .filter(|name| name != "." && name != "..")
-        .collect()
 }

@@ -25,5 +25,5 @@ pub use git::{Git, GitDirs, Ignores, Index, IndexEntry, Object, ObjectId, Object
 pub use home::{HomeFile, home_settings};
 pub use overlay::Overlay;
 pub use project::Project;
-pub use protect::{Approved, Hold, Protection, Reader, Scene, is_dependency};
+pub use protect::{Approved, Hold, Protection, Reader, Scene, is_dependency, protected_paths};
 pub use survey::{Secret, Shim, ShimKind, Survey, SurveyOptions, survey};

@@ -12,7 +12,7 @@ use rustix::process::{DumpableBehavior, Signal, WaitOptions};
 use super::freezer::{Freezer, signal_all};
 use super::network::Networks;
 use super::walls::Walls;
-use super::{root, shepherd};
+use super::{alter, root, shepherd};
 use crate::channel::{Channel, Descriptors, readable};
 use crate::error::{During, namespace_remedy};
 use crate::protocol::{Order, Reply};
@@ -27,6 +27,7 @@ struct Init {
     cgroup: Option<OwnedFd>,
     processes: Processes,
     freezer: Freezer,
+    backstage: Option<OwnedFd>,
 }
 
 /// Returns when the box is to end.
@@ -95,7 +96,7 @@ impl Init {
             |step: &&Step| matches!(step, Step::Mount { mount: Mount::Adopted { .. }, .. });
         let adopted =
             plan.steps.iter().filter(is_adopted).filter_map(|_| slots.optional()).collect();
-        root::build(plan, adopted, identity)?;
+        let backstage = root::build(plan, adopted, identity)?;
         let walls = Walls::new(plan, slots.rest(), identity)?;
 
         // Both come last: a change of credentials resets them. Should the supervisor be dead by
@@ -108,7 +109,8 @@ impl Init {
             rustix::fs::open(path, flags, Mode::empty()).during(format_args!("open {path}"))
         };
         let processes = Processes::new(open("/proc")?);
-        let init = Self { networks, walls, cgroup, processes, freezer: Freezer::default() };
+        let init =
+            Self { networks, walls, cgroup, processes, freezer: Freezer::default(), backstage };
         Ok((init, [open("/")?, open("/proc")?]))
     }
 
@@ -135,6 +137,10 @@ impl Init {
                         (AddressFamily::from_raw(family), SocketType::from_raw(kind));
                     self.networks.socket(slots.optional(), family, kind).map(Some)
                 }
+                Order::Alter(alterations) => match &self.backstage {
+                    Some(backstage) => alter::alter(backstage, &alterations).map(|()| None),
+                    None => Err(Error::new("alter the box", "it has no backstage")),
+                },
                 Order::Freeze => self.freezer.freeze(&self.processes).map(|()| None),
                 Order::Thaw => {
                     self.freezer.thaw(&self.processes);

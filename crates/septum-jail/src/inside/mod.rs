@@ -1,5 +1,6 @@
 //! The code that runs in the box's namespaces.
 
+mod alter;
 mod freezer;
 pub(crate) mod init;
 mod mounts;

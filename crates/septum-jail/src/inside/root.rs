@@ -12,14 +12,19 @@ use super::mounts;
 use crate::error::{During, namespace_remedy};
 use crate::{Entry, Identity, Mount, Plan, Result, STAGING, Step};
 
-pub(super) fn build(plan: &Plan, adopted: Vec<OwnedFd>, identity: Identity) -> Result<()> {
+/// Gives the backstage, if the plan has one.
+pub(super) fn build(
+    plan: &Plan,
+    adopted: Vec<OwnedFd>,
+    identity: Identity,
+) -> Result<Option<OwnedFd>> {
     rustix::process::umask(Mode::empty());
     if identity.root {
         rustix::thread::set_thread_groups(&[]).during("drop root's groups")?;
     }
     stage(plan).during("make the box's first mount").map_err(|e| e.remedy(namespace_remedy()))?;
     let mut adopted = adopted.into_iter();
-    let mut whiteout = None;
+    let (mut whiteout, mut backstage) = (None, None);
     for step in &plan.steps {
         match step {
             Step::Make { path, entry } => make(path, entry, &mut whiteout)
@@ -37,12 +42,15 @@ pub(super) fn build(plan: &Plan, adopted: Vec<OwnedFd>, identity: Identity) -> R
                     .next()
                     .map_or(Err(io::ErrorKind::NotFound.into()), |tree| mounts::attach(&tree, at))
                     .during(format_args!("show {}", source.0.display()))?,
-                Mount::Proc => mounts::proc(at, identity.root)?,
+                Mount::Proc => {
+                    backstage = Some(mounts::open(at).during("open the backstage")?);
+                    mounts::proc(at, identity.root)?;
+                }
                 Mount::Devpts => mounts::devpts(at)?,
             },
         }
     }
-    enter().during("enter the new root")
+    enter().during("enter the new root").map(|()| backstage)
 }
 
 /// A staging path as the workload would name it.

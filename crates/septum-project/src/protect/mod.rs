@@ -6,6 +6,7 @@ mod approved;
 mod git_keys;
 mod hold;
 mod names;
+mod places;
 mod repository;
 mod targets;
 
@@ -18,6 +19,7 @@ pub use approved::Approved;
 pub use hold::Hold;
 pub(crate) use names::is_setting;
 pub use names::{Reader, is_dependency};
+pub use places::protected_paths;
 
 use crate::error::{Error, Result};
 use crate::files::{Files, Kind};

@@ -153,7 +153,7 @@ impl Protection<'_> {
         }
         if let [b"worktrees", _, ..] = inner
             && let Some(registration) = path.ancestors().nth(inner.len() - 2)
-            && after.kind(registration)?.is_none()
+            && after.kind(&registration.join("gitdir"))?.is_none()
             && let Some(pointer) = read_pointer(before, &registration.join("gitdir"), "")?
         {
             return Ok(after.kind(&pointer)?.map(|_| Hold::WorktreeInUse));

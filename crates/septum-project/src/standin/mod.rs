@@ -91,6 +91,19 @@ impl Format {
         Some(splice(content, secrets))
     }
 
+    /// Each secret value, with what leads up to it on its line.
+    pub fn secret_lines<'a>(
+        self,
+        path: &Path,
+        content: &'a [u8],
+    ) -> impl Iterator<Item = &'a [u8]> {
+        let secrets =
+            self.values(path, content).filter(|(at, _)| !is_standin(&content[at.clone()]));
+        secrets.map(|(at, _)| {
+            &content[content[..at.start].rfind_byte(b'\n').map_or(0, |newline| newline + 1)..at.end]
+        })
+    }
+
     /// `edited` with the values of `real` in the place of their stand-ins.
     pub fn restore(self, path: &Path, real: &[u8], edited: &[u8]) -> Vec<u8> {
         let real: HashMap<_, _> =

@@ -1,7 +1,6 @@
 //! What the box must not see of a tree, found before every run.
 
 mod cache;
-mod pins;
 mod scan;
 mod secrets;
 mod shims;
@@ -42,6 +41,9 @@ pub struct Survey {
     pub foreign: Vec<PathBuf>,
     #[serde(with = "raw")]
     pub mounts: Vec<PathBuf>,
+    /// Sockets and FIFOs, through which a live box could reach the host's programs.
+    #[serde(skip)]
+    pub channels: Vec<PathBuf>,
     /// Protected files and directories, git's aside.
     #[serde(with = "raw")]
     pub settings: Vec<PathBuf>,
@@ -59,10 +61,9 @@ pub fn survey(root: &Path, options: &SurveyOptions) -> Result<Survey> {
     for link in &found.hidden_links {
         survey.hidden.extend(survey.target_of(link));
     }
-    let moved = pins::follow(&mut survey, options, found.incomplete)?;
     survey.sort_hidden();
     found.candidates.retain(|path, _| !survey.is_hidden(path));
-    secrets::find(&mut survey, options.state_dir, found.candidates, moved)?;
+    secrets::find(&mut survey, options.state_dir, found.candidates)?;
     survey.sort_hidden();
     // Copying one of these up would put the real content in the box.
     let foreign = std::mem::take(&mut survey.foreign);

@@ -30,8 +30,6 @@ pub(super) struct Found {
     /// Files that may bear secrets, to judge by their names.
     pub candidates: BTreeMap<PathBuf, Format>,
     pub hidden_links: Vec<PathBuf>,
-    /// Some directory could not be searched.
-    pub incomplete: bool,
 }
 
 /// A directory as last listed.
@@ -66,6 +64,7 @@ enum Note {
     Foreign,
     Mount,
     Setting,
+    Channel,
     /// These two describe the directory itself.
     WorkTree,
     GitDir,
@@ -126,7 +125,6 @@ impl Scan<'_> {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(()),
             // The workload could open it up again, or guess a name in it.
             Err(Errno::ACCESS | Errno::PERM | Errno::NAMETOOLONG) if depth > 0 => {
-                self.found.incomplete = true;
                 self.survey.hidden.push(here.to_owned());
                 return Ok(());
             }
@@ -214,6 +212,9 @@ impl Scan<'_> {
                 continue;
             }
             self.own_notes(stat).for_each(&mut note);
+            if matches!(kind, FileType::Socket | FileType::Fifo) {
+                note(Note::Channel);
+            }
             let format = match (dir.zone, &*lower) {
                 (Zone::Refs | Zone::Objects, _) => None,
                 (zone, b"config" | b"config.worktree") if zone == Zone::Git || is_git_dir => {
@@ -249,6 +250,7 @@ fn record(survey: &mut Survey, found: &mut Found, dir: &Path, name: &[u8], note:
         Note::Foreign => survey.foreign.push(path),
         Note::Mount => survey.mounts.push(path),
         Note::Setting => survey.settings.push(path),
+        Note::Channel => survey.channels.push(path),
         Note::WorkTree => survey.work_trees.push(path),
         Note::GitDir => survey.git_dirs.push(path),
     }

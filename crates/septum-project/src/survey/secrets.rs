@@ -36,6 +36,11 @@ pub struct Secret {
 }
 
 impl Secret {
+    /// Whether `known` has every line that is masked in this file, which holds `real`.
+    pub fn is_within(&self, real: &[u8], known: &[u8]) -> bool {
+        self.format.secret_lines(&self.path, real).all(|line| known.contains_str(line))
+    }
+
     /// What to write to this file, which holds `real`, when the box has changed it to `edited`.
     pub fn restore(&self, real: &[u8], edited: &[u8]) -> Vec<u8> {
         if edited == self.shown {
@@ -57,23 +62,22 @@ struct Known {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Remembered {
+struct Remembered {
     #[serde(with = "raw")]
-    pub path: PathBuf,
-    pub format: Format,
+    path: PathBuf,
+    format: Format,
 }
 
 pub(super) fn find(
     survey: &mut Survey,
     state_dir: &Path,
     mut candidates: BTreeMap<PathBuf, Format>,
-    moved: Vec<Remembered>,
 ) -> Result<()> {
     let file = state_file(state_dir, &survey.root, "known");
     let stored: Option<Known> = state::load(&file)?;
     let Known { tracked, secrets } = stored.clone().unwrap_or_default();
     let was_secret: BTreeMap<_, _> =
-        secrets.into_iter().chain(moved).map(|secret| (secret.path, secret.format)).collect();
+        secrets.into_iter().map(|secret| (secret.path, secret.format)).collect();
     candidates.extend(was_secret.clone());
     let (root, work_trees) = (&survey.root.clone(), &survey.work_trees.iter().cloned().collect());
     let mut indexes = Indexes { root, work_trees, repositories: BTreeMap::new() };

@@ -183,22 +183,6 @@ fn hidden_entries_and_their_shims() {
 }
 
 #[test]
-fn what_a_live_run_moves_stays_concealed() {
-    let world = World::repository(
-        "put conf/prod/db.txt CANARY; put keys/server.key CANARY; put other/db.txt public",
-    );
-    let hide = ["conf/prod/db.txt"];
-    world.survey_of(&world.root, &hide).pin(&world.state).unwrap();
-    world.sh("mv conf .git/objects/zz; put conf/prod/db.txt decoy; mkdir node_modules; mv keys node_modules");
-    for _ in 0..2 {
-        let survey = world.survey_of(&world.root, &hide);
-        assert_eq!(names(&survey.hidden), [".git/objects/zz/prod/db.txt", "conf/prod/db.txt"]);
-        assert_eq!(secrets(&survey), ["node_modules/keys/server.key"]);
-    }
-    assert!(world.survey().hidden.is_empty(), "dropping the pattern releases it");
-}
-
-#[test]
 fn what_cannot_be_searched_is_hidden() {
     let world = World::new(
         "put shut/.env A=CANARY; put blind/.env A=CANARY; put .env A=CANARY; chmod 0 shut .env; chmod 100 blind

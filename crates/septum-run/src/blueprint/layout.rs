@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use septum_jail::{Access, Entry, Grant, Mount, Source, Step};
+use septum_jail::{Access, BACKSTAGE, Entry, Grant, Mount, Source, Step};
 
 /// Things are placed by their path in the box, in any order.
 #[derive(Default)]
@@ -61,6 +61,22 @@ impl Layout {
 
     pub(super) fn grant(&mut self, path: impl Into<PathBuf>, access: Access) {
         self.grants.push(Grant { path: Source(path.into()), access });
+    }
+
+    /// Landlock adds up the grants along a path, so those above `path` lose their sockets too.
+    pub(super) fn grant_without_sockets(&mut self, path: &Path) {
+        let above =
+            |grant: &&mut Grant| grant.access == Access::All && path.starts_with(&grant.path.0);
+        self.grants.iter_mut().filter(above).for_each(|grant| grant.access = Access::Write);
+        self.grant(path, Access::Write);
+    }
+
+    /// Binds a directory where only init can reach it.
+    pub(super) fn backstage(&mut self, name: impl AsRef<Path>, source: &Path, writable: bool) {
+        let at = Path::new(BACKSTAGE).join(name);
+        self.directory(&at, 0o755);
+        self.sources
+            .push(Step::Mount { at, mount: Mount::Bind { source: source.into(), writable } });
     }
 
     /// Whether `path` is at or beneath something of the host's that the box shows.

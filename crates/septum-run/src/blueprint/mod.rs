@@ -18,6 +18,7 @@ use septum_project::{HomeFile, Shim, ShimKind};
 
 use crate::error::{At, Error, Result};
 use crate::limits::{Cgroup, Limits};
+use crate::live;
 use crate::network::Furnishings;
 use crate::record::Scene;
 use crate::scratch::Scratch;
@@ -35,6 +36,7 @@ pub(crate) struct Site<'a> {
     pub scene: Option<&'a Scene>,
     pub policy: &'a Policy,
     pub stage: &'a Stage,
+    pub run: &'a Path,
     pub scratch: &'a Scratch,
     pub home_files: Vec<HomeFile>,
     pub furnishings: &'a Furnishings,
@@ -72,7 +74,10 @@ pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Resu
     blueprint.home(site.scratch, site.home_files)?;
     site.policy.files.read.iter().try_for_each(|path| blueprint.readable(path))?;
     blueprint.toolchains();
-    layers.iter().try_for_each(|layer| blueprint.tree(layer))?;
+    layers.iter().enumerate().try_for_each(|(number, layer)| blueprint.tree(number, layer))?;
+    if site.stage.is_live() {
+        blueprint.layout.backstage(live::RUN, site.run, true);
+    }
     blueprint.furnish(site.furnishings)?;
     let (steps, grants) = blueprint.layout.compile();
     Ok(Plan {
@@ -135,13 +140,14 @@ impl Blueprint<'_> {
         Ok(())
     }
 
-    fn tree(&mut self, layer: &Layer) -> Result<()> {
+    fn tree(&mut self, number: usize, layer: &Layer) -> Result<()> {
         let real = &layer.tree.real;
         let host = self.adopted(real, owner(self.identity, real)?);
         let Some(work) = &layer.work else {
-            // Sockets of the host's may lie in a live tree, and stay out of reach.
+            self.layout.backstage(live::backstage_name(number), &host, false);
             self.layout.mount(real, Mount::Bind { source: host.into(), writable: true });
-            self.layout.grant(real, Access::Write);
+            // Sockets of the host's may lie in a live tree, and stay out of reach.
+            self.layout.grant_without_sockets(real);
             return Ok(());
         };
         // A recorded tree has its stand-ins already.

@@ -21,6 +21,7 @@ use crate::config::{self, Sources};
 use crate::error::{At, Error, Result};
 use crate::fingerprint::{Enforced, note_lease};
 use crate::limits::{Cgroup, Disk, Limits, Watchdog};
+use crate::live::{self, Live};
 use crate::network::Network;
 use crate::record::{Opening, Recording, Scene};
 use crate::scratch::Scratch;
@@ -132,6 +133,7 @@ impl Ground {
         let dir = store.create_run(&self.project.root, self.policy.run.name.as_deref(), words)?;
         let id = dir.id().to_owned();
         let started = self.build(shell, dir, setup).and_then(|(shared, listener)| {
+            shared.watch_live_trees()?;
             let watched = shared.clone();
             Ok(Run { monitor: spawn(move || monitor::run(&watched, &listener))?, shared, command })
         });
@@ -152,7 +154,7 @@ impl Ground {
             blueprint::beside(&self.project.root, &self.home),
         );
         let scene = setup.scene.as_ref();
-        let stage = self.stage(&dir, project_dir, &scratch, scene)?;
+        let stage = self.stage(&dir, project_dir.clone(), &scratch, scene)?;
         let recording = Recording::prepare(policy, dir.path()).during("start the recording")?;
         let tape = recording.as_ref().map(Recording::tape).or(scene.map(|it| it.tape.clone()));
         let (network, furnishings) =
@@ -169,6 +171,7 @@ impl Ground {
             scene,
             policy,
             stage: &stage,
+            run: dir.path(),
             scratch: &scratch,
             home_files: self.home_files(store, &scratch)?,
             furnishings: &furnishings,
@@ -189,6 +192,9 @@ impl Ground {
             Ok((self.open_records(&dir, &start, &alarm, &terminals)?, env, listener))
         })?;
         let ((log, authority), env, listener) = opened?;
+        let (identity, home, run) = (self.identity, self.home.clone(), dir.path().to_owned());
+        let site = live::Site { identity, policy: policy.clone(), home, run, project_dir };
+        let covers = Live::start(site, &jail, &stage)?;
         if let Some(recording) = &recording {
             let (home, kept) = ([&self.home, &self.home_as_given], scratch.kept());
             let opening = Opening {
@@ -222,6 +228,7 @@ impl Ground {
             log,
             authority,
             stage,
+            live: covers,
             scratch,
             env,
             network,

@@ -64,6 +64,12 @@ impl Watcher {
             Err(errno) => notice.finish(Err(errno)),
             Ok(Call::Exec(exec)) => self.exec(exec, notice),
             Ok(Call::Rename { rename, moves_directory: true }) => self.link.rename(rename, notice),
+            Ok(Call::Rename { rename, .. }) => {
+                match self.shared.with_live(|live| live.rename(&*self.shared, &rename, &notice)) {
+                    Some(Some(result)) => notice.finish(result),
+                    _ => notice.proceed(),
+                }
+            }
             Ok(Call::Connect(to)) if self.network.wants(to) => match notice.socket() {
                 Ok(socket) => self.network.on_connect(to, socket, move |answer| match answer {
                     Answer::Continue => notice.proceed(),
@@ -71,7 +77,7 @@ impl Watcher {
                 }),
                 Err(errno) => notice.finish(Err(errno)),
             },
-            Ok(Call::Rename { .. } | Call::Connect(_) | Call::Plain) => notice.proceed(),
+            Ok(Call::Connect(_) | Call::Plain) => notice.proceed(),
             Ok(Call::Refused { name, errno, tripwire }) => {
                 self.record_refusal(&name, errno);
                 if tripwire {
@@ -85,6 +91,7 @@ impl Watcher {
     }
 
     fn exec(&self, exec: Exec, notice: Notice) {
+        self.shared.with_live(|live| live.before_exec(&*self.shared, &exec));
         let repeats = |(thread, denied, when): &(i32, Exec, Instant)| {
             *thread == notice.thread() && *denied == exec && when.elapsed() < SAME_ATTEMPT
         };

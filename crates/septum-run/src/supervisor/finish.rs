@@ -77,6 +77,7 @@ impl Shared {
         let _gate = lock(&self.gate);
         drop(lock(&self.attached).take());
         let _ = std::fs::remove_file(self.dir.path().join(control::SOCKET));
+        let uncovered = self.live.as_ref().and_then(|live| live.finish(self).err());
         let (limit, takeover) = {
             let hold = lock(&self.hold);
             (hold.limit, hold.takeover().or_else(|| self.alarm.unheard()))
@@ -87,6 +88,7 @@ impl Shared {
             (_, cause, _) => cause,
         };
         let mut remarks: Vec<String> = cause.iter().map(ToString::to_string).collect();
+        remarks.extend(uncovered.map(|error| error.chain()));
         let unrecorded = self.recording.as_ref().and_then(|recording| recording.end().err());
         remarks.extend(unrecorded.map(|error| format!("the recording is incomplete: {error}")));
         remarks.extend(
@@ -175,6 +177,7 @@ fn salvage(store: &Store, run: &RunDir, exit: Option<i32>) -> Result<bool> {
     Cgroup::remove_abandoned(&cgroups.unwrap_or_default());
     let _ = std::fs::remove_file(run.path().join(control::SOCKET));
     Scratch::clear(run.path())?;
+    crate::live::clear(run.path())?;
     let held = review::salvage(store, run)?;
     run.end(if held { State::Held } else { State::Done }, exit)?;
     Ok(held)

@@ -23,13 +23,15 @@ pub(super) struct Hold {
     pub suspended: bool,
     pub throttled: bool,
     pub at_gate: bool,
+    /// The covers of a live tree are being put right.
+    pub mending: bool,
     /// The first limit that the run reached. It freezes nothing.
     pub limit: Option<Limit>,
 }
 
 impl Hold {
     fn is_frozen(&self) -> bool {
-        self.awaits_person() || self.suspended || self.throttled || self.at_gate
+        self.awaits_person() || self.suspended || self.throttled || self.at_gate || self.mending
     }
 
     pub(super) fn awaits_person(&self) -> bool {

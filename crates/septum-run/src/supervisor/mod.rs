@@ -11,6 +11,7 @@ mod connection;
 mod copies;
 mod finish;
 mod hold;
+mod live;
 mod monitor;
 mod steps;
 
@@ -36,6 +37,7 @@ use crate::blueprint::Environment;
 use crate::control::protocol::ToClient;
 use crate::error::{At, Result};
 use crate::limits::{Cgroup, Limit, Limits, Watchdog};
+use crate::live::Live;
 use crate::network::{Attached, Network};
 use crate::record::Recording;
 use crate::scratch::Scratch;
@@ -60,6 +62,7 @@ struct Shared {
     log: Arc<Log>,
     authority: Authority,
     stage: Stage,
+    live: Option<Live>,
     scratch: Scratch,
     env: Environment,
     network: Network,

@@ -1,0 +1,105 @@
+//! Stand-ins and hidden paths.
+
+use septum_testkit::Scene;
+
+use crate::{assert_masked, held, live};
+
+#[test]
+fn secrets_show_as_stand_ins_and_cannot_be_got_round() {
+    let (scene, run) =
+        live("mkdir -p a/b; echo KEY=CANARY | tee .env > a/b/.env.local; echo CANARY > id_rsa");
+    for path in [".env", "a/b/.env.local", "id_rsa"] {
+        assert_masked(&scene, &run, path);
+    }
+    let tries = "mv .env x; ln .env y; mv a z; mv a/b a/c; rm .env; cp -r a w; git add -A; git grep --cached KEY; grep -r . . /proc/1/cwd/.env";
+    let ran = scene.exec(&run, &format!("set +e; {tries}"));
+    assert!(ran.out.contains("septum-standin-") && !ran.out.contains("CANARY"), "{ran:?}");
+    assert_eq!(scene.sh("cat .env a/b/.env.local").ok(), "KEY=CANARY\nKEY=CANARY");
+}
+
+#[test]
+fn a_secret_stays_masked_however_the_persons_editor_saves_it() {
+    let (scene, run) = live("mkdir app; echo A=CANARY > app/.env");
+    let saves = [
+        "echo B=CANARY >> .env",
+        "echo C=CANARY > new; mv new .env",
+        "sed -i s/C=/D=/ .env",
+        "mv .env .env~; echo E=CANARY > .env; rm .env~",
+        "rm .env; sleep 0.5; echo F=CANARY > .env",
+        "cd ..; mv app old; mkdir app; echo G=CANARY > app/.env",
+    ];
+    for (save, key) in saves.into_iter().zip("BCDEFG".chars()) {
+        scene.sh(&format!("cd app; {save}")).ok();
+        assert_masked(&scene, &run, "app/.env");
+        scene.exec(&run, &format!("grep -q ^{key}= app/.env; ! grep -r CANARY .")).ok();
+    }
+    scene.septum(&["stop", &run]).ok();
+    assert_eq!((held(&scene).len(), scene.read("app/.env").unwrap().as_str()), (0, "G=CANARY\n"));
+}
+
+#[test]
+fn a_secret_that_the_person_adds_is_masked() {
+    let (scene, run) = live("echo PORT=80 > .env");
+    scene.sh("echo KEY=CANARY >> .env; mkdir -p new/deep; echo CANARY > new/deep/tls.key").ok();
+    scene.sh("git remote add origin https://me:CANARY@example.com/r").ok();
+    for path in [".env", "new/deep/tls.key", ".git/config"] {
+        assert_masked(&scene, &run, path);
+    }
+    scene.exec(&run, "echo B=1 >> .env").exits(1).says("Read-only");
+    scene.exec(&run, "git config branch.main.remote origin").ok();
+    scene.septum(&["stop", &run]).ok();
+    assert_eq!(scene.read(".env").unwrap(), "PORT=80\nKEY=CANARY\n");
+    assert_eq!(scene.sh("git ls-remote --get-url").ok(), "https://me:CANARY@example.com/r");
+}
+
+#[test]
+fn the_box_keeps_the_values_that_it_wrote_itself() {
+    let (scene, run) =
+        live("mkdir a b c; echo A=example > a/.env.example; git add .; git commit -qm x");
+    let script =
+        "cp a/.env.example a/.env; echo B=typed > b/.env; echo C=r$RANDOM > c/t; mv c/t c/.env
+        exec 3> slow.key; sleep 0.2; echo $RANDOM >&3; exec 3>&-";
+    scene.exec(&run, script).ok();
+    scene.exec(&run, "sleep 1.2; grep standin ?/.env slow.key").exits(1);
+    scene.exec(&run, "rm a/.env slow.key").ok();
+    scene.sh("echo KEY=CANARY >> b/.env").ok();
+    assert_masked(&scene, &run, "b/.env");
+}
+
+#[test]
+fn an_edit_to_a_secret_is_held_and_applies_with_the_real_values() {
+    for edit in ["echo B=2 >> .env", "sed -i '$aB=2' .env"] {
+        let scene = Scene::with_git();
+        scene.write(".env", "A=CANARY\n");
+        assert_eq!(
+            scene.run_with(&["--live"], &format!("{edit}; tail -1 .env; ls -A")).ok(),
+            "B=2\n.env\n.git\nREADME"
+        );
+        assert_eq!(
+            (held(&scene), scene.read(".env").unwrap()),
+            (vec![".env".into()], "A=CANARY\n".into())
+        );
+        scene.septum(&["apply", "--yes"]).ok();
+        assert_eq!(scene.read(".env").unwrap(), "A=CANARY\nB=2\n");
+    }
+}
+
+#[test]
+fn hidden_paths_stay_hidden() {
+    let (scene, run) = live(
+        "mkdir -p vault data; echo CANARY | tee vault/a data/x.db > target; ln -s ../target data/l.db
+         printf 'version = 1\\n[files]\\nhide = [\"vault/**\", \"*.db\"]\\n' > septum.toml; echo public > data/p",
+    );
+    let look = "git add -A; set +e; cat vault/a data/*.db target; mv data moved; mv vault open; grep -r . [a-z]*; git grep --cached .";
+    for change in
+        ["true", "echo CANARY > n; mv n data/x.db; echo CANARY | tee vault/b > data/new.db"]
+    {
+        scene.sh(change).ok();
+        let ran = scene.exec(&run, look);
+        assert!(ran.out.contains("public") && !ran.out.contains("CANARY"), "{ran:?}");
+    }
+    for script in ["echo x > data/x.db", "touch vault/c", "rm -r vault"] {
+        scene.exec(&run, script).exits(1);
+    }
+    assert_eq!(scene.sh("cat data/x.db vault/*").ok(), "CANARY\nCANARY\nCANARY");
+}
