@@ -64,15 +64,15 @@ impl Watch {
             let entries = Host.entries(&dir);
             let has = |name: &str| entries.iter().any(|entry| entry.0 == name);
             let (is_git_dir, is_cache) = (has("HEAD"), has("CACHEDIR.TAG"));
-            let is_wanted = |name: &OsString| {
-                !is_cache
-                    && !is_dependency(Path::new(name))
-                    && !(is_git_dir && STORES.iter().any(|store| name == store))
+            let is_skipped = |name: &OsString| {
+                is_cache
+                    || is_dependency(Path::new(name))
+                    || is_git_dir && STORES.iter().any(|store| name == store)
             };
             for (name, is_dir) in &entries {
                 let path = dir.join(name);
                 found(&path);
-                if *is_dir && is_wanted(name) && watched != Some(Err(Errno::NOTDIR)) {
+                if *is_dir && !is_skipped(name) && watched != Some(Err(Errno::NOTDIR)) {
                     left.push_back(path);
                 }
             }
