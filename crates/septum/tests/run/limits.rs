@@ -103,7 +103,7 @@ fn a_descriptor_hog() {
 held = []
 try:
     for n in range(1000): held.append(open('/dev/null'))
-finally: print(n, flush=True); time.sleep(1)",
+finally: print(n, flush=True); time.sleep(100)",
     );
     each_user(|scene| {
         let (_, opened) = stopped(scene, &["--open-files", "64"], "64 open files", &hog);
