@@ -96,8 +96,8 @@ impl Processes {
             parent: field(4)? as i32,
             state: *fields.first()?.as_bytes().first()?,
             threads: field(20)?,
-            cpu: ticks as f64 / rustix::param::clock_ticks_per_second() as f64,
-            resident_bytes: field(24)? * rustix::param::page_size() as u64,
+            cpu: ticks as f64 / constant(libc::_SC_CLK_TCK) as f64,
+            resident_bytes: field(24)? * constant(libc::_SC_PAGESIZE),
         })
     }
 
@@ -115,4 +115,10 @@ impl Processes {
         let entries = self.open(directory).and_then(|fd| Dir::new(fd).ok()).into_iter().flatten();
         entries.filter_map(|entry| entry.ok()?.file_name().to_str().ok()?.parse().ok()).collect()
     }
+}
+
+/// Before Linux 6.4, `rustix::param` reads `/proc/self/auxv`, which init may not, and panics.
+fn constant(name: libc::c_int) -> u64 {
+    // SAFETY: `sysconf` takes a plain integer.
+    unsafe { libc::sysconf(name) as u64 }
 }

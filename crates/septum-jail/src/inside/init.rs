@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
+use rustix::event::EventfdFlags;
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{DumpableBehavior, Signal, WaitOptions};
@@ -52,8 +53,9 @@ fn detach(supervisor: &Channel<Reply, Order>) -> Result<()> {
     // SAFETY: the owners are the supervisor's frames, to which this process never returns.
     unsafe { fork::close_all_but(&[supervisor.as_fd()]) }.during("close inherited descriptors")?;
     // Descriptors 0 to 2 stay taken, so that none of ours is mistaken for a standard stream.
+    // The message of a panic would fill one that blocks, and hang the process.
     for _ in 0..3 {
-        let placeholder = rustix::event::eventfd(0, rustix::event::EventfdFlags::CLOEXEC);
+        let placeholder = rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
         std::mem::forget(placeholder.during("reserve the standard streams")?);
     }
     rustix::process::setsid().during("leave the caller's session")?;
