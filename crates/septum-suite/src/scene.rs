@@ -65,7 +65,8 @@ impl Scene {
         ensure!(prepared.succeeded(), "setting up: {prepared}");
 
         let sandbox = if side == Side::Septum {
-            format!(r#""$SEPTUM" run {} --"#, case.options)
+            let everywhere = std::env::var("SUITE_OPTIONS").unwrap_or_default();
+            format!(r#""$SEPTUM" run {everywhere} {} --"#, case.options)
         } else {
             String::new()
         };
