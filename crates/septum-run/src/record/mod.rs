@@ -137,6 +137,11 @@ impl Recording {
         self.journal.write(&Entry::Server { wrap: wrap.map(<[_]>::to_vec) })
     }
 
+    /// What this process starts from now on, such as the last step's check, is a step again.
+    pub fn stop_serving(&self) {
+        self.serves_tools.store(false, Ordering::Relaxed);
+    }
+
     pub fn call(&self, tool: &str, arguments: &Map<String, Value>) -> CallTake {
         CallTake(
             self.journal.step(Action::Call { tool: tool.into(), arguments: arguments.clone() }),

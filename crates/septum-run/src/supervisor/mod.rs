@@ -157,6 +157,12 @@ impl Run {
         self.shared.alarm.wait_for_end();
     }
 
+    /// [`Self::wait`], for a thread that may outlive the run.
+    pub fn waiter(&self) -> impl FnOnce() + Send + use<> {
+        let alarm = self.shared.alarm.clone();
+        move || alarm.wait_for_end()
+    }
+
     /// Kills all in the box, as `stop` does. [`Self::finish`] is still due.
     pub fn stop(&self) {
         self.shared.end(Cause::Stopped);

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use septum_audit::{Event, Kind};
 use septum_changes::{Gate, Look, Outcome};
+use septum_policy::Step;
 use septum_policy::text::escape;
-use septum_policy::{Step, Tool};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Run, Shared, lock};
 use crate::error::{At, Error, Result};
-use crate::{Launch, Network};
+use crate::{Launch, Output};
 
 /// How much of each of a check's streams is reported: its end, where the verdict is.
 const REPORTED: usize = 16 << 10;
@@ -79,6 +79,11 @@ impl Run {
     pub fn finish_step(&self) -> Result<StepReport> {
         self.shared.finish_step()
     }
+
+    /// As [`Self::finish_step`], for a caller that has its own way to run the check.
+    pub fn finish_step_with(&self, run: &dyn Fn(Launch) -> Result<Output>) -> Result<StepReport> {
+        self.shared.finish_step_with(run)
+    }
 }
 
 impl Shared {
@@ -88,6 +93,10 @@ impl Shared {
     }
 
     pub(super) fn finish_step(self: &Arc<Self>) -> Result<StepReport> {
+        self.finish_step_with(&|launch| self.client()?.output(launch))
+    }
+
+    fn finish_step_with(&self, run: &dyn Fn(Launch) -> Result<Output>) -> Result<StepReport> {
         let (step, policy) = (self.step(), self.authority.policy());
         let mut report = StepReport {
             step: step.as_ref().map(|(at, step)| (at + 1, step.goal.clone())),
@@ -98,7 +107,7 @@ impl Shared {
             // A check can take long, and is no use for changes that cannot pass anyway.
             report.refusal = self.at_gate(|| Ok(self.stage.objection(policy)?))?;
             if report.passed() {
-                let ran = self.check(check)?;
+                let ran = Check::of(run(Launch::tool(check))?);
                 report.refusal = (ran.status != 0).then(|| {
                     format!("the check `{}` ended with status {}", check.argv.join(" "), ran.status)
                 });
@@ -156,18 +165,14 @@ impl Shared {
         self.set_hold(|hold| hold.at_gate = false);
         result
     }
+}
 
-    fn check(self: &Arc<Self>, check: &Tool) -> Result<Check> {
-        let launch = Launch {
-            network: Network::Own { rules: check.network.clone(), inherit: false },
-            timeout: check.timeout.map(|span| span.0),
-            ..Launch::new(&check.argv)
-        };
-        let output = self.client()?.output(launch)?;
+impl Check {
+    fn of(output: Output) -> Self {
         let tail = |bytes: &[u8]| {
             String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(REPORTED)..]).into_owned()
         };
         let stderr = tail(&output.stderr) + &output.exit.remark.unwrap_or_default();
-        Ok(Check { status: output.exit.status, stdout: tail(&output.stdout), stderr })
+        Self { status: output.exit.status, stdout: tail(&output.stdout), stderr }
     }
 }
