@@ -1,0 +1,211 @@
+//! `--record` and `septum replay`.
+
+use septum_testkit::{Ran, Running, Scene};
+use serde_json::{Value, json};
+
+use crate::client::{Client, question};
+use crate::web::Web;
+
+const RANDOM: &str = "head -c 16 /dev/urandom | od -An -tx1";
+
+#[track_caller]
+fn same(scene: &Scene, options: &[&str]) -> Value {
+    let verdict = scene.septum(&[&["replay", "--json"], options].concat()).exits(0).json();
+    assert_eq!(verdict["same"], true);
+    verdict
+}
+
+#[track_caller]
+fn difference(scene: &Scene, options: &[&str]) -> Value {
+    let ran = scene.septum(&[&["replay", "--json"], options].concat());
+    serde_json::from_str::<Value>(&ran.exits(1).out).unwrap()["difference"].take()
+}
+
+#[test]
+fn http_replays_with_the_server_gone_and_the_project_changed() {
+    let (scene, web) = (Scene::with_git(), Web::start());
+    let host = web.host();
+    let script = format!(
+        "pwd; cat README; curl -s http://{host}/a | tee reply; curl -s http://{host}/a; rm README; exit 4"
+    );
+    let ran =
+        scene.run_with(&[&Web::pin()[..], &["--record", "--allow-net", &host]].concat(), &script);
+    assert!(ran.exits(4).out.ends_with("readme\nanswer 1\nanswer 2\n"));
+    same(&scene, &["--exact"]);
+    assert_eq!(web.seen().len(), 2);
+
+    drop(web);
+    scene.sh("echo other > README; rm reply").ok();
+    let state = || {
+        scene
+            .sh("find . -printf '%p %C@\\n'; septum ls --json; ls ~/.local/state/septum/replays")
+            .out
+    };
+    let before = state();
+    assert_eq!(same(&scene, &["--exact"])["http_exchanges"], 2);
+    assert_eq!(state(), before);
+    let id = scene.log()[0]["run_id"].as_str().unwrap().to_owned();
+    scene.sh(&format!("cd; rm -rf project; septum replay {id}; mkdir project")).ok();
+}
+
+#[test]
+fn random_bytes_differ_at_their_step() {
+    let scene = Scene::new();
+    let run = scene.start(&["--record"]);
+    for script in ["echo one > a", "cat a", &format!("echo steady; {RANDOM}"), RANDOM] {
+        scene.exec(&run, script).ok();
+    }
+    scene.septum(&["replay"]).exits(125).says("not ended");
+    scene.septum(&["stop", &run]).ok();
+    let found = difference(&scene, &[]);
+    assert_eq!(
+        [&found["step"], &found["what"], &found["line"]],
+        [&json!(3), &json!("stdout"), &json!(2)]
+    );
+    assert!(
+        scene.septum(&["replay", &run]).exits(1).out.starts_with("different at step 3 of 4: bash")
+    );
+    same(&scene, &["--ignore", "( [0-9a-f]{2}){16}"]);
+}
+
+#[test]
+fn status_and_changes_are_compared_too() {
+    let scene = Scene::new();
+    scene.run_with(&["--record"], &format!("{RANDOM} > out")).ok();
+    assert_eq!(difference(&scene, &[])["path"], "out");
+    same(&scene, &["--ignore-path", "out"]);
+
+    scene.write("../shown/flag", "");
+    scene.run_with(&["--record", "--read", "../shown"], "test -e ../shown/flag").ok();
+    scene.sh("rm ../shown/flag").ok();
+    let found = difference(&scene, &[]);
+    assert_eq!([&found["what"], &found["recorded"], &found["replayed"]], ["exit status", "0", "1"]);
+}
+
+#[test]
+fn the_clock_s_noise_is_ignored_and_said_to_be() {
+    let scene = Scene::with_git();
+    scene
+        .run_with(
+            &["--record"],
+            "echo passed in 0.$(date +%N)s; echo x > a; git add a; git commit -m next",
+        )
+        .ok();
+    assert!(same(&scene, &[])["notes"].to_string().contains("durations"));
+    assert_eq!(difference(&scene, &["--exact"])["line"], 1);
+}
+
+#[test]
+fn input_and_the_shape_of_the_tree_are_kept() {
+    let scene = Scene::new();
+    scene.write("../lib/a", "1");
+    scene.sh("git init -q; mkdir -p sub/empty; ln -s nowhere link; echo x > $'odd\\xff'; chmod 750 sub; touch -d 2001-02-03 sub; seq 200000 > ../input").ok();
+    let script = "sha256sum; umask; stat -c '%n %a %Y' . ../*; echo 2 >> ../../lib/a; cat ../../lib/a; echo $NOTE >&2";
+    scene.write("../script", script);
+    scene.sh("cd sub; umask 027; septum run --record --env NOTE=n --write ../../lib -- sh -c \"$(cat ~/script)\" < ~/input").says("n\n").ok();
+    same(&scene, &["--exact"]);
+    assert_eq!(scene.read("../lib/a").unwrap(), "12\n");
+}
+
+#[test]
+fn a_terminal_session_replays_with_its_keys() {
+    let scene = Scene::new();
+    let mut terminal = scene.terminal();
+    terminal.enter("septum run --record -- sh -c 'test -t 1 && printf name:; read n; echo hello $n; echo $n > who; sleep 100'");
+    terminal.expect("name:");
+    terminal.enter("ada");
+    terminal.expect("hello ada");
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    terminal.send("\x03");
+    assert_eq!(terminal.status(), 130);
+    same(&scene, &[]);
+}
+
+#[test]
+fn a_run_that_was_cut_short_is_compared_that_far() {
+    let scene = Scene::new();
+    scene.run_with(&["--record", "--timeout", "1s"], "echo begun; sleep 100").exits(124);
+    assert!(same(&scene, &[])["notes"].to_string().contains("cut short"));
+    scene.sh("septum run --record -- yes | head -1").ok();
+    same(&scene, &[]);
+}
+
+#[test]
+fn commands_overlap_as_they_did() {
+    let scene = Scene::new();
+    let run = scene.start(&["--record"]);
+    let waits = "mkfifo /tmp/pipe; echo ready; cat /tmp/pipe";
+    let mut first =
+        Running::spawn(scene.command(scene.binary()).args(["exec", &run, "--", "sh", "-c", waits]));
+    first.line();
+    scene.exec(&run, "until test -p /tmp/pipe; do sleep .1; done; echo across > /tmp/pipe").ok();
+    assert_eq!(first.wait().ok(), "across");
+    scene.septum(&["stop", &run]).ok();
+    assert_eq!(same(&scene, &[])["steps"], 2);
+}
+
+#[test]
+fn what_a_person_allowed_is_allowed_again() {
+    let (scene, web) = (Scene::new(), Web::start());
+    scene.write("../policy.toml", "commands.ask = ['date']");
+    let run = scene.start(&[&Web::pin()[..], &["--record", "--policy", "../policy.toml"]].concat());
+    let fetch = format!("curl -sf http://{}/", web.host());
+    assert_ne!(scene.exec(&run, &fetch).code, 0);
+    let lease =
+        scene.septum(&["lease", "grant", &run, "network.connect", &web.host(), "--for", "5m"]);
+    scene.exec(&run, &fetch).ok();
+    scene.septum(&["lease", "revoke", &run, lease.ok()]).ok();
+    assert_ne!(scene.exec(&run, &fetch).code, 0);
+    let mut asks =
+        Running::spawn(scene.command(scene.binary()).args(["exec", &run, "--", "date", "+fixed"]));
+    scene.septum(&["approve", &question(&scene)]).ok();
+    assert_eq!(asks.wait().ok(), "fixed");
+    scene.septum(&["stop", &run]).ok();
+    same(&scene, &["--exact"]);
+}
+
+#[test]
+fn tool_calls_are_made_again() {
+    let scene = Scene::with_git();
+    let policy = format!("[tools]\nrun_test = ['cat', 'a']\ndice = ['sh', '-c', '{RANDOM}']");
+    for dice in [false, true] {
+        let mut client = Client::new(&scene, &policy, &["--record"]);
+        client.write("a", &dice.to_string()).ok();
+        client.read("../outside").fails("out of the project");
+        client.call(if dice { "dice" } else { "run_test" }, json!({})).ok();
+        for tool in ["git_diff", "git_commit", "finish_step", "list_files", "history"] {
+            client.call(tool, json!({"message": "m"})).ok();
+        }
+        client.leave().exits(0);
+        match dice {
+            false => assert_eq!(same(&scene, &[])["steps"], 8),
+            true => assert_eq!(difference(&scene, &[])["step"], 3),
+        }
+    }
+}
+
+#[test]
+fn a_recording_holds_no_secret() {
+    let scene = Scene::with_git();
+    scene.write(".env", "DB_PASSWORD=CANARY-in-a-file\n");
+    let mut command = scene.command(scene.binary());
+    command.env("BOUND", "CANARY-bound").env("RAW_TOKEN", "CANARY-passed");
+    command.args(["run", "--record", "--secret", "BOUND@api.test", "--env", "RAW_TOKEN", "--"]);
+    let ran = Ran::of(command.args(["sh", "-c", "cat .env; echo $BOUND $RAW_TOKEN"]));
+    assert!(ran.ok().contains("CANARY-passed"));
+    scene.sh("cd ~/.local/state/septum/runs; grep -rq DB_PASSWORD */evidence; stat -c %a */evidence | grep -qx 700").ok();
+    scene.sh("grep -r CANARY ~/.local/state/septum/runs/*/{evidence,audit.jsonl}").exits(1);
+    same(&scene, &["--exact"]);
+}
+
+#[test]
+fn only_a_whole_recording_is_replayed() {
+    let scene = Scene::with_git();
+    scene.run("true").ok();
+    scene.septum(&["replay"]).exits(125).says("--record");
+    scene.septum(&["replay", "nothing"]).exits(125);
+    scene.run_with(&["--record"], "cat README").ok();
+    scene.septum(&["replay", "--ignore", "("]).exits(125).says("cannot ignore");
+    scene.sh("echo forged > ~/.local/state/septum/runs/*/evidence/$(echo readme | sha256sum | cut -c-64)").ok();
+    scene.septum(&["replay"]).exits(125).says("was changed");
+}
