@@ -3,16 +3,16 @@
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, OnceLock, mpsc as blocking};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::sync::mpsc;
+use tokio::sync::oneshot;
 
 use crate::doors::Doors;
-use crate::intercept::{self, Call};
+use crate::intercept::{self, Steering};
 use crate::subject::Subject;
 use crate::{Answer, Error, RESOLVER, dns, lock};
 
@@ -36,8 +36,10 @@ pub struct Attached {
 }
 
 struct Worker {
-    calls: mpsc::UnboundedSender<Call>,
-    ended: Mutex<blocking::Receiver<()>>,
+    steering: Arc<Steering>,
+    /// Dropping it ends the thread.
+    wanted: oneshot::Sender<()>,
+    ended: Mutex<mpsc::Receiver<()>>,
 }
 
 impl Attached {
@@ -47,21 +49,16 @@ impl Attached {
         intercept::destination(&self.subject, to).is_some()
     }
 
-    /// Carries out a `connect` of the workload, which waits until `answer` is called. `socket` is
-    /// a duplicate of its descriptor. This never blocks.
-    pub fn on_connect(
-        &self,
-        to: SocketAddr,
-        socket: OwnedFd,
-        answer: impl FnOnce(Answer) + Send + 'static,
-    ) {
-        let call = Call { to, socket, answer: Box::new(answer) };
-        let unsent = match self.worker() {
-            Some(worker) => worker.calls.send(call).err().map(|unsent| unsent.0),
-            None => Some(call),
-        };
-        if let Some(call) = unsent {
-            (call.answer)(Answer::Done(Err(Errno::NETDOWN)));
+    /// Carries out a `connect` of the workload. `socket` is a duplicate of its descriptor, and is
+    /// closed before the answer, or the workload's own `close` would not end the connection.
+    pub fn on_connect(&self, to: SocketAddr, socket: OwnedFd) -> Answer {
+        match intercept::screen(&self.subject, to, &socket) {
+            Ok(None) => Answer::Continue,
+            Ok(Some(call)) => Answer::Done(match self.worker() {
+                Some(worker) => worker.steering.steer(call, to, &socket),
+                None => Err(Errno::NETDOWN),
+            }),
+            Err(errno) => Answer::Done(Err(errno)),
         }
     }
 
@@ -94,9 +91,9 @@ impl Attached {
 
 impl Drop for Attached {
     fn drop(&mut self) {
-        if let Some(Some(Worker { calls, ended })) = self.worker.take() {
-            drop(calls);
-            // Not a join: a hostile socket can hold the thread in `connect` or `close`.
+        if let Some(Some(Worker { wanted, ended, .. })) = self.worker.take() {
+            drop(wanted);
+            // Not a join: a hostile socket that is being steered can hold the thread up.
             let _ = lock(&ended).recv_timeout(Duration::from_secs(1));
         }
     }
@@ -112,19 +109,20 @@ impl Worker {
             .enable_all()
             .max_blocking_threads(64)
             .build()?;
-        let (calls, incoming) = mpsc::unbounded_channel();
-        let (running, ended) = blocking::channel();
+        let (wanted, unwanted) = oneshot::channel();
+        let (running, ended) = mpsc::channel();
         let (subject, resolver) = (subject.clone(), resolver.try_clone()?);
-        {
+        let steering = {
             let _entered = runtime.enter();
             runtime.spawn(dns::serve(subject.clone(), resolver.try_into()?));
             doors.serve(&subject)?;
-        }
+            Steering::start(&subject)?
+        };
         std::thread::Builder::new().name("egress".into()).spawn(move || {
-            runtime.block_on(intercept::serve(subject, incoming));
+            let _ = runtime.block_on(unwanted);
             runtime.shutdown_background();
             drop(running);
         })?;
-        Ok(Self { calls, ended: Mutex::new(ended) })
+        Ok(Self { steering, wanted, ended: Mutex::new(ended) })
     }
 }

@@ -103,15 +103,15 @@ async fn look_up(subject: &Subject, name: &str) -> Option<Ipv4Addr> {
     (!open || run.outside.may_exist(&host).await).then_some(address)
 }
 
-struct Question {
+pub struct Question {
     /// Labels joined by dots, in lower case, with every odd byte written as `\xNN`.
-    name: String,
+    pub name: String,
     /// The packet, up to the end of its one question.
     wire: Vec<u8>,
 }
 
 impl Question {
-    fn parse(packet: &[u8]) -> Option<Self> {
+    pub fn parse(packet: &[u8]) -> Option<Self> {
         let (header, mut rest) = packet.split_first_chunk::<HEADER>()?;
         let standard_query = header[2] & 0xf8 == 0;
         if !standard_query || header[4..6] != [0, 1] {
@@ -130,7 +130,7 @@ impl Question {
     }
 
     /// A known name has an `A` record and no other; any other name does not exist.
-    fn reply(self, address: Option<Ipv4Addr>) -> Vec<u8> {
+    pub fn reply(self, address: Option<Ipv4Addr>) -> Vec<u8> {
         const AUTHORITATIVE_REPLY: u8 = 0x84;
         const RECURSION_AVAILABLE: u8 = 0x80;
         const NO_SUCH_NAME: u8 = 3;
@@ -173,22 +173,6 @@ mod tests {
     fn a_dot_inside_a_label_does_not_make_two_labels() {
         let query = b"\0\0\0\0\0\x01\0\0\0\0\0\0\x08api.test\0\0\x01\0\x01";
         assert!(Question::parse(query).unwrap().name.parse::<HostName>().is_err());
-    }
-
-    #[test]
-    fn mutated_queries_give_plain_names_and_well_formed_replies() {
-        let mut answered = 0;
-        for packet in crate::fuzz::mutations(QUERY, 50_000) {
-            let Some(question) = Question::parse(&packet) else { continue };
-            answered += 1;
-            assert!(question.name.bytes().all(|b| (b' '..=b'~').contains(&b)), "{packet:?}");
-            let name = question.name.clone();
-            let mut reply = question.reply(Some(RESOLVER));
-            assert!(Question::parse(&reply).is_none(), "a reply must not draw a reply");
-            reply[2] = 0;
-            assert_eq!(Question::parse(&reply).unwrap().name, name);
-        }
-        assert!((5_000..45_000).contains(&answered), "{answered}");
     }
 
     #[test]

@@ -11,7 +11,7 @@ use crate::doors::Doors;
 use crate::secrets::Secrets;
 use crate::subject::Subject;
 use crate::tape::Tape;
-use crate::tls::{self, Authority};
+use crate::tls::{Authority, Stores};
 use crate::watch::Watch;
 use crate::{Attached, BoxSockets, Dialler, Error, lock};
 
@@ -20,7 +20,7 @@ pub struct Egress(pub(crate) Arc<Shared>);
 
 /// What an [`Egress`] needs besides the policy.
 pub struct Settings<'a> {
-    /// A private directory of the host, for the listeners behind `[network] sockets`.
+    /// A private directory of the host, for what is to be mounted in the box.
     pub directory: &'a Path,
     /// Make a certificate authority even if the policy has no network rule, for later grants.
     pub expect_grants: bool,
@@ -37,9 +37,9 @@ pub(crate) type HostEnv = Arc<dyn Fn(&str) -> Option<std::ffi::OsString> + Send 
 pub struct Furnishings {
     /// These replace any other variable of the same name.
     pub env: Vec<(String, String)>,
-    /// Read-only files, all in `/run/septum`.
-    pub files: Vec<(PathBuf, Vec<u8>)>,
-    /// One of `files`, and a path to mount it over if the box has that path.
+    /// A file on the host, and where the box is to see it, read-only.
+    pub files: Vec<(PathBuf, PathBuf)>,
+    /// A file on the host, and a path to mount it over if the box has that path.
     pub covers: Vec<(PathBuf, PathBuf)>,
     /// A socket on the host, and where the box is to see it.
     pub sockets: Vec<(PathBuf, PathBuf)>,
@@ -54,6 +54,8 @@ pub(crate) struct Shared {
     pub tape: Tape,
     pub watch: Watch,
     doors: Mutex<Doors>,
+    /// Until the box has mounted them.
+    stores: Mutex<Option<Stores>>,
 }
 
 impl Egress {
@@ -66,9 +68,8 @@ impl Egress {
             || !(network.allow.is_empty() && network.ask.is_empty())
             || policy.tools.values().chain(checks).any(|tool| !tool.network.is_empty());
         let authority = online.then(Authority::new).transpose()?;
-        if let Some(authority) = &authority {
-            tls::furnish(authority, &host_env, &mut furnishings);
-        }
+        let stores = online.then(|| Stores::create(directory, &host_env, &mut furnishings));
+        let stores = Mutex::new(stores.transpose().map_err(Error::Stores)?);
         let secrets = Secrets::new(policy, &host_env, &tape)?;
         furnishings.env.extend(secrets.stand_ins());
         let doors = match tape {
@@ -83,8 +84,20 @@ impl Egress {
             tape,
             watch: Watch::default(),
             doors: Mutex::new(doors),
+            stores,
         };
         Ok((Self(Arc::new(shared)), furnishings))
+    }
+
+    /// Writes the content of [`Furnishings::files`], which can be mounted meanwhile. Call it once,
+    /// before [`Self::attach`].
+    pub fn furnish(&self) -> Result<(), Error> {
+        match (&*lock(&self.0.stores), &self.0.authority) {
+            (Some(stores), Some(authority)) => {
+                stores.fill(authority, &self.0.outside.host_env).map_err(Error::Stores)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Serves one network namespace, whose `lo` has [`RESOLVER`](crate::RESOLVER), until the result
@@ -97,6 +110,7 @@ impl Egress {
         takeover: impl Fn(String) + Send + Sync + 'static,
     ) -> Result<Attached, Error> {
         let subject = Subject::new(self.0.clone(), authorize, sockets, takeover);
+        lock(&self.0.stores).take();
         let doors = std::mem::take(&mut *lock(&self.0.doors));
         Attached::new(subject, doors)
     }

@@ -15,6 +15,8 @@ pub enum Error {
     Socket { path: PathBuf, source: io::Error },
     #[error("cannot make the run's certificate authority")]
     Certificate(#[from] rcgen::Error),
+    #[error("cannot write the certificates that the box is to trust")]
+    Stores(#[source] io::Error),
     #[error("cannot serve the box's network")]
     Serve(#[from] io::Error),
 }

@@ -8,15 +8,14 @@ use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketType, sockopt};
 use septum_policy::{Denied, Reach};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::net::TcpListener;
 
-use crate::subject::{Subject, Target};
+use crate::subject::{MAX_CONNECTIONS, Subject, Target};
 use crate::{RESOLVER, connection, lock};
 
 /// How a `connect` of the workload ends.
@@ -26,12 +25,6 @@ pub enum Answer {
     Continue,
     /// The call returns this.
     Done(Result<(), Errno>),
-}
-
-pub struct Call {
-    pub to: SocketAddr,
-    pub socket: OwnedFd,
-    pub answer: Box<dyn FnOnce(Answer) + Send>,
 }
 
 /// What the workload means by an address; `None` if it means the box itself.
@@ -53,58 +46,62 @@ pub fn destination(subject: &Subject, to: SocketAddr) -> Option<Target> {
     }
 }
 
-/// Serves until the sender of `calls` is dropped.
-pub async fn serve(subject: Arc<Subject>, mut calls: UnboundedReceiver<Call>) {
-    let mut steering = Steering { subject, listener: None, expected: HashMap::new() };
-    loop {
-        tokio::select! {
-            biased;
-            (client, from) = accept(&steering.listener) => steering.welcome(client, from),
-            call = calls.recv() => {
-                let Some(Call { to, socket, answer }) = call else { return };
-                let outcome = steering.steer(to, &socket);
-                // Or the workload's own `close` would not end the connection.
-                drop(socket);
-                answer(outcome.unwrap_or_else(|errno| Answer::Done(Err(errno))));
-            }
-        }
-    }
+/// Leads connections to one listener in the box.
+pub struct Steering {
+    port: u16,
+    /// By source address. A denied connection is let in only to be told why.
+    expected: Mutex<HashMap<SocketAddr, Call>>,
 }
 
-struct Steering {
-    subject: Arc<Subject>,
-    listener: Option<(TcpListener, SocketAddr)>,
-    /// By source address. A denied connection is let in only to be told why.
-    expected: HashMap<SocketAddr, (Target, Option<Denied>)>,
+/// A `connect` that the proxy is to take.
+pub struct Call {
+    target: Target,
+    denied: Option<Denied>,
+}
+
+/// `None` if the kernel is to carry the call out, inside the box.
+pub fn screen(subject: &Subject, to: SocketAddr, socket: &OwnedFd) -> Result<Option<Call>, Errno> {
+    let Some(target) = destination(subject, to) else { return Ok(None) };
+    let by_name = target.host.ip().is_none();
+    if sockopt::socket_type(socket)? != SocketType::STREAM {
+        // `getaddrinfo` connects a datagram socket to each answer just to sort them.
+        if !by_name
+            && !target.host.is_local()
+            && !subject.run.watch.just_denied(target.host.as_str())
+        {
+            subject.refuse(&target.connect(), "only TCP can leave the box");
+        }
+        return Ok(None);
+    }
+    let denied = match subject.policy.reach(&target.host, target.port) {
+        Reach::Closed => subject.decide(&target.connect()).err(),
+        _ => None,
+    };
+    if denied.is_some() && !(by_name && subject.run.authority.is_some()) {
+        return Err(Errno::ACCESS);
+    }
+    if subject.room.available_permits() == 0 {
+        return Err(Errno::NOBUFS);
+    }
+    Ok(Some(Call { target, denied }))
 }
 
 impl Steering {
-    fn steer(&mut self, to: SocketAddr, socket: &OwnedFd) -> Result<Answer, Errno> {
-        let subject = &self.subject;
-        let Some(target) = destination(subject, to) else { return Ok(Answer::Continue) };
-        let by_name = target.host.ip().is_none();
-        if sockopt::socket_type(socket)? != SocketType::STREAM {
-            // `getaddrinfo` connects a datagram socket to each answer just to sort them.
-            if !by_name
-                && !target.host.is_local()
-                && !subject.run.watch.just_denied(target.host.as_str())
-            {
-                subject.refuse(&target.connect(), "only TCP can leave the box");
-            }
-            return Ok(Answer::Continue);
-        }
-        let denied = match subject.policy.reach(&target.host, target.port) {
-            Reach::Closed => subject.decide(&target.connect()).err(),
-            _ => None,
-        };
-        if denied.is_some() && !(by_name && subject.run.authority.is_some()) {
-            return Err(Errno::ACCESS);
-        }
-        if subject.room.available_permits() == 0 {
-            return Err(Errno::NOBUFS);
-        }
+    /// Must be called within the runtime, which then serves the connections.
+    pub fn start(subject: &Arc<Subject>) -> io::Result<Arc<Self>> {
+        let socket = subject.socket(AddressFamily::INET, SocketType::STREAM)?;
+        sockopt::set_tcp_nodelay(&socket, true)?;
+        net::bind(&socket, &SocketAddr::from((Ipv4Addr::LOCALHOST, 0)))?;
+        net::listen(&socket, 4096)?;
+        let listener = TcpListener::from_std(socket.into())?;
+        let steering =
+            Arc::new(Self { port: listener.local_addr()?.port(), expected: Mutex::default() });
+        tokio::spawn(steering.clone().serve(listener, subject.clone()));
+        Ok(steering)
+    }
 
-        let port = self.listen().map_err(|_| Errno::NETDOWN)?.port();
+    /// Connects the workload's socket, and gives what its own call is to return.
+    pub fn steer(&self, call: Call, to: SocketAddr, socket: &OwnedFd) -> Result<(), Errno> {
         let ip = match to {
             SocketAddr::V4(_) => IpAddr::V4(Ipv4Addr::LOCALHOST),
             SocketAddr::V6(_) => {
@@ -113,46 +110,32 @@ impl Steering {
                 IpAddr::V6(Ipv4Addr::LOCALHOST.to_ipv6_mapped())
             }
         };
-        let outcome = net::connect(socket, &SocketAddr::new(ip, port));
+        // Locked first: the connection can be accepted before its source address is known here.
+        let mut expected = lock(&self.expected);
+        let outcome = net::connect(socket, &SocketAddr::new(ip, self.port));
         if let Ok(()) | Err(Errno::INPROGRESS) = outcome {
             let from = SocketAddr::try_from(net::getsockname(socket)?)?;
             // Entries stay behind only if the workload sabotages its own handshakes.
-            if self.expected.len() > 4096 {
-                self.expected.clear();
+            if expected.len() > 2 * MAX_CONNECTIONS {
+                expected.clear();
             }
-            self.expected.insert((from.ip().to_canonical(), from.port()).into(), (target, denied));
+            expected.insert((from.ip().to_canonical(), from.port()).into(), call);
         }
-        Ok(Answer::Done(outcome))
+        outcome
     }
 
-    fn listen(&mut self) -> io::Result<SocketAddr> {
-        if let Some((_, address)) = self.listener {
-            return Ok(address);
+    async fn serve(self: Arc<Self>, listener: TcpListener, subject: Arc<Subject>) {
+        loop {
+            let (client, from) = crate::doors::next(|| listener.accept()).await;
+            let Some(Call { target, denied }) = lock(&self.expected).remove(&from) else {
+                continue;
+            };
+            let Ok(place) = subject.room.clone().try_acquire_owned() else { continue };
+            let subject = subject.clone();
+            tokio::spawn(async move {
+                connection::serve(subject, client, target, denied).await;
+                drop(place);
+            });
         }
-        let socket = self.subject.socket(AddressFamily::INET, SocketType::STREAM)?;
-        sockopt::set_tcp_nodelay(&socket, true)?;
-        net::bind(&socket, &SocketAddr::from((Ipv4Addr::LOCALHOST, 0)))?;
-        net::listen(&socket, 4096)?;
-        let listener = TcpListener::from_std(socket.into())?;
-        let address = listener.local_addr()?;
-        self.listener = Some((listener, address));
-        Ok(address)
-    }
-
-    fn welcome(&mut self, client: TcpStream, from: SocketAddr) {
-        let Some((target, denied)) = self.expected.remove(&from) else { return };
-        let Ok(place) = self.subject.room.clone().try_acquire_owned() else { return };
-        let subject = self.subject.clone();
-        tokio::spawn(async move {
-            connection::serve(subject, client, target, denied).await;
-            drop(place);
-        });
-    }
-}
-
-async fn accept(listener: &Option<(TcpListener, SocketAddr)>) -> (TcpStream, SocketAddr) {
-    match listener {
-        Some((listener, _)) => crate::doors::next(|| listener.accept()).await,
-        None => std::future::pending().await,
     }
 }

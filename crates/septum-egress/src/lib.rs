@@ -13,8 +13,8 @@ mod dns;
 mod doors;
 mod egress;
 mod error;
-#[cfg(test)]
-mod fuzz;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod http;
 mod intercept;
 mod opening;

@@ -51,7 +51,7 @@ impl Opening {
         Ok(())
     }
 
-    fn of(bytes: &[u8]) -> Self {
+    pub fn of(bytes: &[u8]) -> Self {
         match bytes {
             [] => Self::Silent,
             [0x14..=0x17] => Self::Unclear,
@@ -129,23 +129,6 @@ mod tests {
             assert_eq!(Opening::of(&hello), Opening::Tls(Some("api.test".into())));
             assert!((0..hello.len()).all(|cut| !Opening::of(&hello[..cut]).is_settled()));
         }
-    }
-
-    #[test]
-    fn a_mutated_hello_is_never_relayed_unchecked_or_given_a_name_it_lacks() {
-        let mut named = 0;
-        for bytes in crate::fuzz::mutations(&real_hello(None), 20_000) {
-            match Opening::of(&bytes) {
-                Opening::Other | Opening::Http => assert!(!bytes.starts_with(&[0x16, 3])),
-                Opening::Tls(Some(name)) => {
-                    named += 1;
-                    let same = |bytes: &[u8]| bytes.eq_ignore_ascii_case(name.as_bytes());
-                    assert!(bytes.windows(name.len()).any(same), "{name} from {bytes:?}");
-                }
-                _ => {}
-            }
-        }
-        assert!((1_000..19_000).contains(&named), "{named}");
     }
 
     #[test]

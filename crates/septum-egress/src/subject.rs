@@ -14,7 +14,10 @@ use crate::dns::Names;
 use crate::egress::Shared;
 use crate::{BoxSockets, lock};
 
-const MAX_CONNECTIONS: usize = 4096;
+pub const MAX_CONNECTIONS: usize = 4096;
+
+/// Connections beyond this many get small buffers, which are slower.
+const ROOMY_CONNECTIONS: usize = 64;
 
 /// The longest that a connection outlives its lease.
 const RECHECK: Duration = Duration::from_millis(100);
@@ -65,6 +68,10 @@ impl Subject {
         let socket = (self.sockets)(family, kind)?;
         rustix::io::ioctl_fionbio(&socket, true)?;
         Ok(socket)
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.room.available_permits() < MAX_CONNECTIONS - ROOMY_CONNECTIONS
     }
 
     /// Decides and records. Only a question for a person leaves this thread.

@@ -10,6 +10,8 @@
 
 mod error;
 mod files;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod git;
 mod home;
 mod overlay;

@@ -6,6 +6,7 @@
 use std::io;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::sync::LazyLock;
 
 /// Keeps every box from `port` while the result lives. Call it before listening there.
 pub fn close_to_boxes(port: u16) -> io::Result<UnixDatagram> {
@@ -14,7 +15,8 @@ pub fn close_to_boxes(port: u16) -> io::Result<UnixDatagram> {
 
 /// Asked once a connection stands, so that a listener cannot appear between question and use.
 pub(super) fn is_closed(peer: std::net::SocketAddr) -> bool {
-    let marked = || UnixDatagram::unbound()?.connect_addr(&mark(peer.port())?);
+    static ASKER: LazyLock<Option<UnixDatagram>> = LazyLock::new(|| UnixDatagram::unbound().ok());
+    let marked = || ASKER.as_ref().ok_or(io::ErrorKind::Other)?.connect_addr(&mark(peer.port())?);
     peer.ip().to_canonical().is_loopback()
         && !marked().is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }

@@ -58,7 +58,7 @@ pub struct Dialled {
 /// The host's side of the network, loaded piece by piece as it is needed.
 pub(crate) struct Outside {
     dialler: Arc<dyn Dialler>,
-    host_env: HostEnv,
+    pub host_env: HostEnv,
     lookups: Mutex<HashMap<HostName, (Instant, Lookup)>>,
     proxies: OnceLock<Proxies>,
     verifier: OnceLock<tls::Verifier>,

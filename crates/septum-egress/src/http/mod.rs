@@ -1,10 +1,12 @@
 //! HTTP from the box: each request is parsed once, judged, and written out anew.
 
 mod body;
+pub mod frames;
 mod head;
 mod json;
 mod keys;
 mod scrubbing;
+mod sips;
 mod taping;
 mod upstream;
 mod websocket;
@@ -25,6 +27,7 @@ use septum_policy::{self as policy, Allowed, text::escape};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 
 use self::body::Body;
+use self::sips::Sips;
 use self::taping::Take;
 use crate::connection::Connection;
 use crate::error::Stop;
@@ -40,6 +43,8 @@ struct Session {
     tls: bool,
     /// Whether the client speaks HTTP/2.
     http2: bool,
+    /// Whether many other connections were open when this one began.
+    crowded: bool,
     two_lengths: AtomicBool,
     links: upstream::Links,
     /// What goes on once the connection has become a WebSocket.
@@ -57,12 +62,13 @@ pub async fn serve(
         connection: connection.clone(),
         tls,
         http2: opening.starts_with(b"PRI "),
+        crowded: connection.subject.is_crowded(),
         two_lengths: head::has_two_lengths(opening).into(),
         links: Default::default(),
         upgraded: Mutex::default(),
     });
     let service = service_fn(|request| session.clone().respond(request));
-    let client = TokioIo::new(client);
+    let client = TokioIo::new(Sips { stream: client, small: session.crowded });
     if session.http2 {
         let mut server = http2::Builder::new(TokioExecutor::new());
         server

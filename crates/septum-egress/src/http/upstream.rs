@@ -9,10 +9,10 @@ use hyper::header::{self, HeaderValue};
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use septum_policy::Allowed;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::sync::Mutex;
 
-use super::{BUFFER, Body, Session, body, head};
+use super::{BUFFER, Body, Session, Sips, body, head};
 use crate::connection::Connection;
 use crate::dial::{Dialled, Proxy, Traffic};
 use crate::error::Stop;
@@ -20,6 +20,9 @@ use crate::tls;
 
 /// The server closed a connection that had served before, without answering.
 pub const HUNG_UP: io::ErrorKind = io::ErrorKind::StaleNetworkFileHandle;
+
+/// rustls alone would read four kilobytes at a time.
+const READ_SIZE: usize = 64 * 1024;
 
 /// Several only where an HTTP/2 client meets an HTTP/1 server.
 #[derive(Default)]
@@ -87,13 +90,15 @@ impl Link {
             (false, true) => Traffic::Other,
         };
         let Dialled { stream, private, proxy } = session.connection.dial(allowed, traffic).await?;
+        let small = session.crowded;
         let sender = if session.tls {
             let verifier = subject.run.outside.verifier();
+            let stream = BufReader::with_capacity(if small { 1 } else { READ_SIZE }, stream);
             let stream = verifier.connect(stream, &target.host, session.http2).await?;
             let http2 = stream.get_ref().1.alpn_protocol() == Some(tls::HTTP2);
-            Sender::over(stream, http2).await?
+            Sender::over(Sips { stream, small }, http2).await?
         } else {
-            Sender::over(stream, session.http2).await?
+            Sender::over(Sips { stream, small }, session.http2).await?
         };
         Ok(Self { sender, private, proxy })
     }

@@ -28,7 +28,7 @@ pub struct Authority {
 
 impl Authority {
     pub fn new() -> Result<Self, rcgen::Error> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         // A name of its own, since a run inside a run trusts two such authorities.
         let tag: String = key.public_key_raw()[1..7].iter().map(|b| format!("{b:02x}")).collect();
         let mut params = params(&format!("Septum run {tag}"), Vec::new())?;
@@ -77,7 +77,7 @@ impl Authority {
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = params.signed_by(&key, &self.issuer)?.into();
 
         let mut server = ServerConfig::builder_with_provider(PROVIDER.clone())
@@ -92,6 +92,11 @@ impl Authority {
         server.send_tls13_tickets = 0;
         Ok(server)
     }
+}
+
+/// The library's default, P-384, would add a millisecond to start-up and to each handshake.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn params(title: &str, names: Vec<String>) -> Result<CertificateParams, rcgen::Error> {

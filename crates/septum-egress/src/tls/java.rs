@@ -1,6 +1,7 @@
 //! Java ignores the PEM variables, and announces `JAVA_TOOL_OPTIONS` on every start. So its own
 //! `cacerts` file is covered with one made for the run.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use sha1::{Digest, Sha1};
@@ -25,8 +26,8 @@ pub fn stores(host_env: &HostEnv) -> Vec<PathBuf> {
     stores
 }
 
-/// The certificates of a PEM bundle in the JKS format, under Java's default password.
-pub fn key_store(bundle: &[u8]) -> Vec<u8> {
+/// Writes the certificates of a PEM bundle in the JKS format, under Java's default password.
+pub fn write_store(bundle: &[u8], mut to: impl Write) -> io::Result<()> {
     const HEADER: &[u8] = b"\xfe\xed\xfe\xed\0\0\0\x02";
     const TRUSTED_CERTIFICATE: u32 = 2;
 
@@ -50,5 +51,5 @@ pub fn key_store(bundle: &[u8]) -> Vec<u8> {
     let seal =
         Sha1::new_with_prefix(password).chain_update("Mighty Aphrodite").chain_update(&store);
     store.extend(seal.finalize());
-    store
+    to.write_all(&store)
 }

@@ -2,6 +2,7 @@
 
 mod authority;
 mod java;
+mod stores;
 mod trust;
 mod verifier;
 
@@ -11,7 +12,7 @@ use rustls::CipherSuite;
 use rustls::crypto::{CryptoProvider, ring};
 
 pub use authority::Authority;
-pub use trust::furnish;
+pub use stores::Stores;
 pub use verifier::Verifier;
 
 pub const HTTP2: &[u8] = b"h2";

@@ -1,4 +1,4 @@
-//! The certificates that the host trusts, and how the box's tools come to trust them and the run's.
+//! The certificates that the host trusts.
 //!
 //! This runs before the command starts, so PEM is copied as text and only Java's store decodes it.
 
@@ -9,8 +9,6 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use memchr::memmem;
 
-use super::{Authority, java};
-use crate::Furnishings;
 use crate::egress::HostEnv;
 
 /// Where Debian, Fedora, SUSE and Alpine keep their bundles.
@@ -22,7 +20,7 @@ const SYSTEM_BUNDLES: [&str; 4] = [
 ];
 
 /// Each names a whole bundle: honoured on the host, and set in the box.
-const BUNDLE_VARIABLES: [&str; 12] = [
+pub const BUNDLE_VARIABLES: [&str; 12] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "REQUESTS_CA_BUNDLE",
@@ -38,7 +36,7 @@ const BUNDLE_VARIABLES: [&str; 12] = [
 ];
 
 /// Node has roots of its own, and parses this file at every start.
-const NODE_VARIABLE: &str = "NODE_EXTRA_CA_CERTS";
+pub const NODE_VARIABLE: &str = "NODE_EXTRA_CA_CERTS";
 
 const BEGIN: &[u8] = b"-----BEGIN CERTIFICATE-----";
 const END: &[u8] = b"-----END CERTIFICATE-----";
@@ -47,15 +45,15 @@ pub struct HostTrust {
     /// PEM: the system's certificates, then those that the user's variables add.
     pub bundle: Vec<u8>,
     /// Where in `bundle` the certificates begin that Node would not have.
-    beyond_node: usize,
-    system: Option<&'static str>,
+    pub beyond_node: usize,
 }
 
 impl HostTrust {
     pub fn read(host_env: &HostEnv) -> Self {
         let mut bundle = Vec::with_capacity(256 * 1024);
-        let mut append = |path: &Path| File::open(path)?.read_to_end(&mut bundle);
-        let system = SYSTEM_BUNDLES.into_iter().find(|path| append(path.as_ref()).is_ok());
+        let system = system_bundle().filter(|path| {
+            File::open(path).and_then(|mut file| file.read_to_end(&mut bundle)).is_ok()
+        });
         bundle.push(b'\n');
         let is_system = |path: &PathBuf| system.is_some_and(|system| path == Path::new(system));
         let beyond_node = match host_env(NODE_VARIABLE) {
@@ -80,38 +78,20 @@ impl HostTrust {
                 bundle.extend([BEGIN, block, END, b"\n"].concat());
             }
         }
-        Self { bundle, beyond_node, system }
+        Self { bundle, beyond_node }
+    }
+
+    pub fn add(&mut self, der: &[u8]) {
+        let encoded = BASE64_STANDARD.encode(der);
+        for line in [BEGIN].into_iter().chain(encoded.as_bytes().chunks(64)).chain([END]) {
+            self.bundle.extend(line);
+            self.bundle.push(b'\n');
+        }
     }
 }
 
-/// Has the box trust what the host trusts, for TLS that is passed through, and `authority`.
-pub fn furnish(authority: &Authority, host_env: &HostEnv, furnishings: &mut Furnishings) {
-    const BUNDLE: &str = "/run/septum/ca-bundle.pem";
-    const EXTRA: &str = "/run/septum/ca-extra.pem";
-    const JAVA: &str = "/run/septum/cacerts";
-
-    let HostTrust { mut bundle, beyond_node, system } = HostTrust::read(host_env);
-    let encoded = BASE64_STANDARD.encode(authority.certificate());
-    for line in [BEGIN].into_iter().chain(encoded.as_bytes().chunks(64)).chain([END]) {
-        bundle.extend(line);
-        bundle.push(b'\n');
-    }
-
-    let Furnishings { env, files, covers, .. } = furnishings;
-    env.extend(BUNDLE_VARIABLES.map(|name| (name.into(), BUNDLE.into())));
-    if beyond_node == 0 {
-        env.push((NODE_VARIABLE.into(), BUNDLE.into()));
-    } else {
-        env.push((NODE_VARIABLE.into(), EXTRA.into()));
-        files.push((EXTRA.into(), bundle[beyond_node..].to_vec()));
-    }
-    let stores = java::stores(host_env);
-    if !stores.is_empty() {
-        files.push((JAVA.into(), java::key_store(&bundle)));
-        covers.extend(stores.into_iter().map(|store| (JAVA.into(), store)));
-    }
-    covers.extend(system.and_then(|path| Some((BUNDLE.into(), std::fs::canonicalize(path).ok()?))));
-    files.push((BUNDLE.into(), bundle));
+pub fn system_bundle() -> Option<&'static str> {
+    SYSTEM_BUNDLES.into_iter().find(|path| Path::new(path).is_file())
 }
 
 /// The DER of each certificate in `pem`.

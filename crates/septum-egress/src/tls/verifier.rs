@@ -14,9 +14,6 @@ use super::trust::{self, HostTrust};
 use super::{HTTP1, HTTP2, PROVIDER};
 use crate::egress::HostEnv;
 
-/// rustls alone would read four kilobytes at a time.
-const READ_SIZE: usize = 32 * 1024;
-
 pub struct Verifier(Result<TlsConnector, rustls::Error>);
 
 impl Verifier {
@@ -32,7 +29,7 @@ impl Verifier {
 
     pub async fn connect(
         &self,
-        server: TcpStream,
+        server: BufReader<TcpStream>,
         host: &HostName,
         offer_http2: bool,
     ) -> io::Result<TlsStream<BufReader<TcpStream>>> {
@@ -42,7 +39,6 @@ impl Verifier {
         };
         let protocols = offer_http2.then_some(HTTP2).into_iter().chain([HTTP1]).map(Vec::from);
         let connector = self.0.as_ref().map_err(|error| io::Error::other(error.clone()))?;
-        let server = BufReader::with_capacity(READ_SIZE, server);
         connector.with_alpn(protocols.collect()).connect(name, server).await
     }
 }

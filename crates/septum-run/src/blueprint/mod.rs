@@ -187,25 +187,14 @@ impl Blueprint<'_> {
     }
 
     fn furnish(&mut self, furnishings: &Furnishings) -> Result<()> {
-        let layer = (!furnishings.files.is_empty()).then(|| self.layout.layer());
-        let staged =
-            |path: &Path| Some(layer.as_ref()?.join(path.strip_prefix("/run/septum").ok()?));
-        for (path, bytes) in &furnishings.files {
-            if let Some(staged) = staged(path) {
-                self.layout.make(staged, Entry::File { bytes: bytes.clone(), mode: 0o644 });
-            }
+        for (host, inside) in &furnishings.files {
+            self.layout.file(inside, host);
         }
-        for (ours, theirs) in &furnishings.covers {
-            let theirs = theirs
-                .canonicalize()
-                .ok()
-                .filter(|real| self.layout.shows(real) && !self.is_writable(real));
-            if let Some((ours, theirs)) = staged(ours).zip(theirs) {
-                self.layout.file(theirs, ours);
+        for (host, theirs) in &furnishings.covers {
+            let shown = |real: &PathBuf| self.layout.shows(real) && !self.is_writable(real);
+            if let Some(theirs) = theirs.canonicalize().ok().filter(shown) {
+                self.layout.file(theirs, host);
             }
-        }
-        if let Some(layer) = layer {
-            self.layout.mount("/run/septum", Mount::Bind { source: layer.into(), writable: false });
         }
         for (host, inside) in &furnishings.sockets {
             let inside = self.named(inside);

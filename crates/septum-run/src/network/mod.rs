@@ -30,6 +30,11 @@ impl Network {
         Egress::new(policy, settings).map(|(egress, furnishings)| (Self(egress), furnishings))
     }
 
+    /// Fills the files that the box mounts; see [`Egress::furnish`].
+    pub fn furnish(&self) -> Result<(), Error> {
+        self.0.furnish()
+    }
+
     /// Serves one network namespace until the result is dropped; see [`Egress::attach`].
     pub fn attach(
         &self,

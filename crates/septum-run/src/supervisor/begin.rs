@@ -184,6 +184,7 @@ impl Ground {
 
         let (alarm, terminals) = (Arc::new(Alarm::new()?), Arc::<Bells>::default());
         let (jail, opened) = shell.build(plan, &joined, || -> Result<_> {
+            network.furnish()?;
             let mut env = blueprint::environment(policy, &self.home_as_given, dir.id());
             env.extend(furnishings.env.iter().map(|(name, value)| (name.into(), value.into())));
             scene.inspect(|scene| env.clone_from(&scene.env));

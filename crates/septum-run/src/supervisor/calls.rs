@@ -70,13 +70,13 @@ impl Watcher {
                     _ => notice.proceed(),
                 }
             }
-            Ok(Call::Connect(to)) if self.network.wants(to) => match notice.socket() {
-                Ok(socket) => self.network.on_connect(to, socket, move |answer| match answer {
-                    Answer::Continue => notice.proceed(),
-                    Answer::Done(result) => notice.finish(result),
-                }),
-                Err(errno) => notice.finish(Err(errno)),
-            },
+            Ok(Call::Connect(to)) if self.network.wants(to) => {
+                match notice.socket().map(|socket| self.network.on_connect(to, socket)) {
+                    Ok(Answer::Continue) => notice.proceed(),
+                    Ok(Answer::Done(result)) => notice.finish(result),
+                    Err(errno) => notice.finish(Err(errno)),
+                }
+            }
             Ok(Call::Connect(_) | Call::Plain) => notice.proceed(),
             Ok(Call::Refused { name, errno, tripwire }) => {
                 self.record_refusal(&name, errno);

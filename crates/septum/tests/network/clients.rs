@@ -132,6 +132,16 @@ fn a_key_beside_the_hosts_certificates_stays_outside() {
 }
 
 #[test]
+fn the_runs_certificate_files_leave_with_it() {
+    let world = World::new();
+    assert_eq!(
+        world.sh(PASSED, "(echo x >> $SSL_CERT_FILE) 2> /dev/null || echo refused"),
+        "refused"
+    );
+    assert_eq!(world.host("find ~ -name 'ca*.pem' -o -name cacerts"), "");
+}
+
+#[test]
 fn a_company_proxy_is_used_unless_no_proxy_names_the_host() {
     let mut world = World::new();
     world.set("HTTPS_PROXY", "http://user:pass@127.0.0.1:3128");

@@ -14,6 +14,7 @@ fn revocation_and_expiry_close_live_connections() {
         ("api.test", "https://api.test/events"),
         ("api.test", "http://api.test/events"),
         ("GET api.test", "https://api.test/events"),
+        ("GET api.test:8443", "https://api.test:8443/events"),
     ] {
         running.send(&format!("{url}\n"));
         assert_eq!(running.line(), "ended 6");

@@ -4,6 +4,7 @@
 mod clients;
 mod denials;
 mod doors;
+mod floods;
 mod leases;
 mod secrets;
 mod streams;

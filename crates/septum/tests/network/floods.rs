@@ -1,0 +1,37 @@
+//! Past a limit, the proxy refuses at once and goes on serving.
+
+use crate::world::World;
+
+#[test]
+fn connections_past_the_limit_are_refused_until_some_close() {
+    let script = r#"python3 -c 'import errno, resource, socket, subprocess, time
+resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+address, held = (socket.gethostbyname("api.test"), 80), []
+try:
+    while len(held) < 9000:
+        held.append(socket.create_connection(address))
+except OSError as error:
+    print(errno.errorcode[error.errno], len(held) >= 4096, flush=True)
+held.clear()
+subprocess.run("curl -s --retry 20 --retry-delay 1 --retry-all-errors http://api.test/x".split())'"#;
+    let printed = World::new().sh("network.allow = ['api.test']", script);
+    assert_eq!(printed, "ENOBUFS True\nreached /x");
+}
+
+#[test]
+fn a_flood_of_denials_leaves_a_short_log() {
+    let world = World::new();
+    let script =
+        "curl -s -o /dev/null -X PUT 'http://api.test/x?[1-2000]'; curl -s http://api.test/x";
+    assert!(world.sh("network.allow = ['GET api.test']", script).ends_with("reached /x"));
+    let denials = world.scene.log().iter().filter(|record| record["decision"] == "deny").count();
+    assert!((32..50).contains(&denials), "{denials}");
+}
+
+#[test]
+fn a_head_that_is_too_long_is_refused() {
+    let script = r"for size in 10000 300000; do
+        { printf 'X: '; head -c $size /dev/zero | tr '\0' x; } > /tmp/header
+        curl -s -o /dev/null -w '%{http_code} ' -H @/tmp/header http://api.test/x; done; true";
+    assert_eq!(World::new().sh("network.allow = ['api.test']", script), "200 431");
+}
