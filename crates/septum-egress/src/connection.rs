@@ -1,9 +1,11 @@
 //! One connection from the box: relayed, read as HTTP, or refused.
 
 use std::io;
+use std::pin::pin;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use septum_policy::{Allowed, Denied, Reach, Verdict};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -43,7 +45,9 @@ pub async fn serve(
     let (leases, allowed, spare) = Default::default();
     let denied = denied.map_or_else(OnceLock::new, OnceLock::from);
     let connection = Arc::new(Connection { subject, target, leases, denied, allowed, spare });
-    connection.subject.while_allowed(&connection.leases, connection.route(client)).await;
+    // By reference, or the task would have room for it twice.
+    let route = pin!(connection.route(client));
+    connection.subject.while_allowed(&connection.leases, route).await;
 }
 
 impl Connection {
@@ -59,7 +63,7 @@ impl Connection {
     async fn route(self: &Arc<Self>, client: TcpStream) -> Result<(), Stop> {
         let inspect = self.must_inspect();
         match self.opening(&client, inspect).await? {
-            Opening::Http => Box::pin(http::serve(self, client, false)).await,
+            Opening::Http => self.http(client, false).await,
             Opening::Tls(name) => self.tls(client, name, inspect).await,
             Opening::Other => {
                 let server = self.open(Traffic::Other).await?;
@@ -176,18 +180,24 @@ impl Connection {
                 "this run began without network rules, so it cannot apply a rule inside TLS",
             ));
         };
-        let terminated = async {
-            match authority.terminate(client, &target.host).await {
-                Ok(client) => http::serve(self, client, true).await,
-                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                    Err(self.refuse(format!(
-                        "policy has to see inside TLS, and the client would not have it: {error}"
-                    )))
-                }
-                Err(error) => Err(error.into()),
-            }
+        let handshake = async {
+            authority.terminate(client, &target.host).await.map(|client| self.http(client, true))
         };
-        Box::pin(terminated).await
+        match Box::pin(handshake).await {
+            Ok(requests) => requests.await,
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(self.refuse(format!(
+                "policy has to see inside TLS, and the client would not have it: {error}"
+            ))),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn http(
+        self: &Arc<Self>,
+        client: impl http::Stream,
+        tls: bool,
+    ) -> BoxFuture<'_, Result<(), Stop>> {
+        Box::pin(http::serve(self, http::Peer::new(client, self.subject.is_crowded()), tls))
     }
 
     /// A connection whose bytes nobody will look at.

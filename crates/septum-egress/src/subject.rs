@@ -17,7 +17,7 @@ use crate::{BoxSockets, lock};
 pub const MAX_CONNECTIONS: usize = 4096;
 
 /// Connections beyond this many get small buffers, which are slower.
-const ROOMY_CONNECTIONS: usize = 64;
+const ROOMY_CONNECTIONS: usize = 32;
 
 /// The longest that a connection outlives its lease.
 const RECHECK: Duration = Duration::from_millis(100);

@@ -5,8 +5,8 @@ pub mod frames;
 mod head;
 mod json;
 mod keys;
+mod peer;
 mod scrubbing;
-mod sips;
 mod taping;
 mod upstream;
 mod websocket;
@@ -24,10 +24,9 @@ use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use septum_policy::{self as policy, Allowed, text::escape};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 
 use self::body::Body;
-use self::sips::Sips;
+pub use self::peer::{Peer, Stream};
 use self::taping::Take;
 use crate::connection::Connection;
 use crate::error::Stop;
@@ -43,39 +42,32 @@ struct Session {
     tls: bool,
     /// Whether the client speaks HTTP/2.
     http2: bool,
-    /// Whether many other connections were open when this one began.
-    crowded: bool,
     two_lengths: AtomicBool,
     links: upstream::Links,
     /// What goes on once the connection has become a WebSocket.
     upgraded: Mutex<Option<BoxFuture<'static, io::Result<()>>>>,
 }
 
-pub async fn serve(
-    connection: &Arc<Connection>,
-    client: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    tls: bool,
-) -> Result<(), Stop> {
-    let mut client = BufReader::with_capacity(4096, client);
-    let opening = client.fill_buf().await?;
+pub async fn serve(connection: &Arc<Connection>, mut client: Peer, tls: bool) -> Result<(), Stop> {
+    let opening = client.peek().await?;
     let session = Arc::new(Session {
         connection: connection.clone(),
         tls,
         http2: opening.starts_with(b"PRI "),
-        crowded: connection.subject.is_crowded(),
         two_lengths: head::has_two_lengths(opening).into(),
         links: Default::default(),
         upgraded: Mutex::default(),
     });
-    let service = service_fn(|request| session.clone().respond(request));
-    let client = TokioIo::new(Sips { stream: client, small: session.crowded });
+    // Boxed, here and below, so that an idle connection has no room set aside for them.
+    let service = service_fn(|request| Box::pin(session.clone().respond(request)));
+    let client = TokioIo::new(client);
     if session.http2 {
         let mut server = http2::Builder::new(TokioExecutor::new());
         server
             .auto_date_header(false)
             .max_send_buf_size(BUFFER)
             .max_header_list_size(BUFFER as u32);
-        return Ok(server.serve_connection(client, service).await?);
+        return Ok(Box::pin(server.serve_connection(client, service)).await?);
     }
     let mut server = http1::Builder::new();
     server.auto_date_header(false).preserve_header_case(true).max_buf_size(BUFFER).half_close(true);

@@ -9,10 +9,10 @@ use hyper::header::{self, HeaderValue};
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use septum_policy::Allowed;
-use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::io::BufReader;
 use tokio::sync::Mutex;
 
-use super::{BUFFER, Body, Session, Sips, body, head};
+use super::{BUFFER, Body, Peer, Session, body, head};
 use crate::connection::Connection;
 use crate::dial::{Dialled, Proxy, Traffic};
 use crate::error::Stop;
@@ -90,15 +90,15 @@ impl Link {
             (false, true) => Traffic::Other,
         };
         let Dialled { stream, private, proxy } = session.connection.dial(allowed, traffic).await?;
-        let small = session.crowded;
+        let small = subject.is_crowded();
         let sender = if session.tls {
             let verifier = subject.run.outside.verifier();
             let stream = BufReader::with_capacity(if small { 1 } else { READ_SIZE }, stream);
             let stream = verifier.connect(stream, &target.host, session.http2).await?;
             let http2 = stream.get_ref().1.alpn_protocol() == Some(tls::HTTP2);
-            Sender::over(Sips { stream, small }, http2).await?
+            Sender::over(Peer::new(stream, small), http2).await?
         } else {
-            Sender::over(Sips { stream, small }, session.http2).await?
+            Sender::over(Peer::new(stream, small), session.http2).await?
         };
         Ok(Self { sender, private, proxy })
     }
@@ -135,10 +135,7 @@ impl Link {
 }
 
 impl Sender {
-    async fn over(
-        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-        http2: bool,
-    ) -> hyper::Result<Self> {
+    async fn over(stream: Peer, http2: bool) -> hyper::Result<Self> {
         let stream = TokioIo::new(stream);
         if http2 {
             let mut client = http2::Builder::new(TokioExecutor::new());

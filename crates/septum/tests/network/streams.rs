@@ -61,7 +61,11 @@ sys.stdin.read()'"#;
     let mut running = world.spawn(TERMINATED, script);
     assert_eq!(running.line(), format!("1000 {}", 200 << 20));
     let status = std::fs::read_to_string(format!("/proc/{}/status", running.pid())).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    let kilobytes: u64 = peak.trim().trim_end_matches(" kB").parse().unwrap();
-    assert!((20 << 10..100 << 10).contains(&kilobytes), "{kilobytes} kB");
+    let kilobytes = |name: &str| -> u64 {
+        let value = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        value.trim().trim_end_matches(" kB").parse().unwrap()
+    };
+    // Without the program's own code, of which a debug build has far more.
+    let peak = kilobytes("VmHWM:") - kilobytes("RssFile:");
+    assert!((20 << 10..90 << 10).contains(&peak), "{peak} kB");
 }
