@@ -1,6 +1,7 @@
 //! The audit log, the commands that read it, and the dashboard, from outside the binary.
 #![allow(clippy::unwrap_used)]
 
+mod dashboard;
 mod floods;
 mod reading;
 mod tampering;

@@ -3,6 +3,7 @@
 mod export;
 mod log;
 mod ls;
+mod ui;
 mod verify;
 mod why;
 
@@ -24,6 +25,8 @@ pub enum Command {
     /// Prove or export audit logs
     #[command(subcommand)]
     Audit(Audit),
+    /// Watch and steer runs from a browser on this machine
+    Ui(ui::Args),
 }
 
 #[derive(clap::Subcommand)]
@@ -46,6 +49,7 @@ impl Command {
             Self::Ls(args) => ls::run(&args),
             Self::Log(args) => log::run(&args),
             Self::Why(args) => why::run(&args),
+            Self::Ui(args) => ui::run(&args),
             Self::Audit(Audit::Verify(args)) => verify::run(&args),
             Self::Audit(Audit::Export(args)) => export::run(&args),
             Self::Audit(Audit::Key { json }) => {
