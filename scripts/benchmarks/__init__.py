@@ -1,3 +1,3 @@
 """Septum's benchmarks. Each module in `GROUPS` has a `run(lab)` that prints its figures."""
 
-GROUPS = ["start", "work", "commands", "gate", "network", "mcp", "endurance"]
+GROUPS = ["start", "work", "commands", "gate", "network", "mcp", "dashboard", "endurance"]

@@ -45,7 +45,8 @@ export function showApprovals(pending, runs) {
 /** @param {Question} question @param {import('./api.js').Run} [run] */
 function card({ id, run_id, capability, summary, cwd, rule }, run) {
   const answer = (/** @type {string} */ answer) => () => post(`runs/${run_id}`, { action: 'answer', id, answer });
-  const notes = [rule, cwd && `in ${cwd}`, summary.length > LONG && `${count(summary.length, 'character')}: read to the end`];
+  const place = run && cwd?.startsWith(`${run.project}/`) ? cwd.slice(run.project.length + 1) : cwd;
+  const notes = [rule, place && cwd !== run?.project && `in ${place}`, summary.length > LONG && `${count(summary.length, 'character')}: read to the end`];
   return h('article', {},
     h('div', {},
       h('header', {}, h('b', {}, 'Approval needed'), capability, h('a', { href: `#${run_id}` }, run ? title(run) : run_id), h('time')),

@@ -77,7 +77,7 @@ export function changesPanel(id, signal) {
       reason && h('p.notice', {}, `All held: ${reason}`),
       ...files.map((file, place) => entry(file, place, listing, live)),
       total > files.length && action('quiet.more', `Show more of ${count(total - files.length, 'other file')}`, ask({ most: 3 * wanted.most })),
-      ...folds.map((fold) => action('quiet.more', fold, ask({ unfolded: true }))),
+      ...folds.map((fold) => action('quiet.more', `${fold} · show each`, ask({ unfolded: true }))),
       !tally.length && empty('No changes', live ? 'The run has changed no file so far.' : 'The run left every file as it was.'),
     ]);
   }

@@ -16,7 +16,8 @@ const TOPICS = ['all', 'commands', 'network', 'files', 'tools', 'denied'];
 const KEPT_ROWS = 400;
 const MARGIN_PX = 900;
 const PAGE_ROWS = 100;
-const NOT_SHOWN = ['v', 'prev', 'mac', 'signature', 'run_id', 'seq'];
+/** The chain's own fields, and those that the row has shown already. */
+const NOT_SHOWN = ['v', 'seq', 'prev', 'mac', 'hash', 'signature', 'run_id', 'event', 'decision'];
 
 /** @param {string} id @param {AbortSignal} closed @param {(counts: Record<string, number>) => void} counted */
 export function timelinePanel(id, closed, counted) {

@@ -55,7 +55,8 @@ pub fn list(_: &App, run: &RunDir, listing: Listing) -> Result<Value> {
     let review = changes.review(&[])?;
     let tally = |state| (state, review.entries().iter().filter(|it| it.state == state).count());
     let states = [State::Held, State::Applied, State::Undone, State::Discarded].map(tally);
-    let listed = || review.entries().iter().filter(|it| listing.unfolded || it.folded_into.is_none());
+    let listed =
+        || review.entries().iter().filter(|it| listing.unfolded || it.folded_into.is_none());
     let name = |path: &PathBuf| decode(path.as_os_str().as_bytes()).into_owned();
     let describe = |entry: &Entry| {
         json!({
@@ -111,7 +112,9 @@ pub fn act(_: &App, run: &RunDir, order: Order) -> Result<Value> {
     let project = run.meta().project;
     let paths: Vec<_> = order.keys.into_iter().map(|key| project.join(key.path())).collect();
     let done = Changes::of(run)?.act(action, &paths, OnConflict::default())?;
-    Ok(json!({ "did": done.action.past(), "changed": done.changed, "remarks": done.outcome.remarks }))
+    Ok(
+        json!({ "did": done.action.past(), "changed": done.changed, "remarks": done.outcome.remarks }),
+    )
 }
 
 impl Key {
@@ -122,7 +125,8 @@ impl Key {
 
 fn is_about_mode(header: &[u8]) -> bool {
     let starts = |start: &&str| header.starts_with(start.as_bytes());
-    ["old mode", "new mode", "new file mode"].iter().any(starts) && header != b"new file mode 100644"
+    ["old mode", "new mode", "new file mode"].iter().any(starts)
+        && header != b"new file mode 100644"
 }
 
 fn shown(line: &[u8]) -> String {

@@ -9,7 +9,10 @@ use super::*;
 fn ask(ui: &Dashboard, method: &str, path: &str, headers: &str) -> String {
     let body = if method == "POST" { r#"{"action":"pause"}"# } else { "" };
     let mut stream = TcpStream::connect(("127.0.0.1", ui.port)).unwrap();
-    let rest = format!("Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close", body.len());
+    let rest = format!(
+        "Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close",
+        body.len()
+    );
     let request = format!("{method} {path} HTTP/1.1\r\n{headers}\r\n{rest}\r\n\r\n{body}");
     stream.write_all(request.as_bytes()).unwrap();
     let mut answer = String::new();
@@ -22,7 +25,8 @@ fn it_takes_the_token_its_own_host_and_its_own_origin() {
     let scene = Scene::new();
     let (id, ui) = (scene.start(&[]), Dashboard::start(&scene));
     let (token, port) = (&ui.token, ui.port);
-    let status = |method, path: &str, headers: &str| ask(&ui, method, path, headers)[9..12].to_owned();
+    let status =
+        |method, path: &str, headers: &str| ask(&ui, method, path, headers)[9..12].to_owned();
     let state = || scene.septum(&["ls", "--json"]).json()[0]["state"].clone();
     let host = format!("Host: 127.0.0.1:{port}");
     let own = format!("{host}\r\nOrigin: http://127.0.0.1:{port}");
@@ -38,11 +42,19 @@ fn it_takes_the_token_its_own_host_and_its_own_origin() {
     }
     for name in ["rebound.test", "127.0.0.1.rebound.test", "localhost:1@rebound.test"] {
         let headers = format!("Host: {name}:{port}\r\nOrigin: http://{name}:{port}");
-        assert_eq!([status("GET", &run, &headers), status("POST", &run, &headers)], ["403"; 2], "{name}");
+        assert_eq!(
+            [status("GET", &run, &headers), status("POST", &run, &headers)],
+            ["403"; 2],
+            "{name}"
+        );
     }
     for origin in ["null", "http://other.test", "http://127.0.0.1:1", "http://127.0.0.1"] {
         let headers = format!("{host}\r\nOrigin: {origin}");
-        assert_eq!([status("GET", &run, &headers), status("POST", &run, &headers)], ["403"; 2], "{origin}");
+        assert_eq!(
+            [status("GET", &run, &headers), status("POST", &run, &headers)],
+            ["403"; 2],
+            "{origin}"
+        );
     }
     assert_eq!(status("POST", &run, &host), "403");
     assert_eq!(status("GET", &format!("/{token}/api/runs/..%2f..%2faudit.key"), &host), "409");
@@ -50,7 +62,10 @@ fn it_takes_the_token_its_own_host_and_its_own_origin() {
     assert_eq!((status("POST", &run, &own).as_str(), state()), ("200", "paused".into()));
 
     let sockets = fs::read_to_string("/proc/net/tcp").unwrap();
-    assert!(sockets.contains(&format!("0100007F:{port:04X} 00000000:0000 0A")), "it listens on loopback only");
+    assert!(
+        sockets.contains(&format!("0100007F:{port:04X} 00000000:0000 0A")),
+        "it listens on loopback only"
+    );
     scene.septum(&["ui", "--port", &port.to_string()]).exits(125).says("in use");
 }
 

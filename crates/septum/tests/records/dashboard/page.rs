@@ -18,7 +18,10 @@ fn open(url: &str) -> Browser {
 
 fn shows(browser: &mut Browser, selector: &str, text: &str) {
     let any = format!("[...document.querySelectorAll({})].some", json!(selector));
-    browser.wait_for(&format!("{any}(e => e.checkVisibility() && e.innerText.includes({}))", json!(text)));
+    browser.wait_for(&format!(
+        "{any}(e => e.checkVisibility() && e.innerText.includes({}))",
+        json!(text)
+    ));
 }
 
 fn rows(browser: &mut Browser, count: usize) {
@@ -30,12 +33,15 @@ fn look(browser: &mut Browser, name: &str) {
     for (width, dark) in [(390, true), (900, false), (1280, true), (1280, false)] {
         browser.resize(width, 780);
         browser.dark(dark);
-        let overflow = "[...document.querySelectorAll('html, main, .scroller')]
+        let overflow = "[...document.querySelectorAll('html, main, .tile, .scroller')]
             .filter(e => e.scrollWidth > e.clientWidth).map(e => e.tagName + e.className)";
         assert_eq!(browser.eval(overflow), json!([]), "{name} at {width}");
         if let Ok(directory) = std::env::var("SEPTUM_SCREENSHOTS") {
             std::thread::sleep(std::time::Duration::from_millis(300));
-            browser.screenshot(format!("{directory}/{name}-{width}-{}.png", if dark { "dark" } else { "light" }));
+            browser.screenshot(format!(
+                "{directory}/{name}-{width}-{}.png",
+                if dark { "dark" } else { "light" }
+            ));
         }
     }
 }
@@ -45,18 +51,21 @@ fn a_person_approves_revokes_pauses_and_applies() {
     let scene = Scene::new();
     scene.write("Makefile", "test:\n\t@python3 src/retry.py\ndeploy:\n\t@echo deployed\n");
     scene.write("src/retry.py", "import time\n\n\ndef retry(call):\n    for attempt in range(3):\n        if call():\n            return\n        time.sleep(1)\n");
-    scene.sh("git init -q; git add .; git commit -qm first").ok();
+    scene.sh("git init -q; git config maintenance.auto false; git add .; git commit -qm first").ok();
     let ui = Dashboard::start(&scene);
     let mut browser = open(&ui.url);
     shows(&mut browser, "#welcome", "No runs yet");
-    let id = scene.start(&[&policy(&scene, RULES)[..], &["--name", "fix-retries", "--hold"]].concat());
+    let id =
+        scene.start(&[&policy(&scene, RULES)[..], &["--name", "fix-retries", "--hold"]].concat());
     shows(&mut browser, "h1", "fix-retries");
     scene.sh("septum run -- make test; septum run -- git status; septum run --hold --name docs -- touch NOTES.md").ok();
     scene.exec(&id, "git status --short; grep -rn sleep src; sed -i 's/sleep(1)/sleep(2**attempt)/' src/retry.py; make test
         git add -A; git commit -qm 'Back off between retries'; printf '#!/bin/sh\\nmake test\\n' > .git/hooks/pre-push
         curl -s https://paste.example.net/ || /usr/bin/git push --force || git log --oneline; true").ok();
 
-    let deploy = || Running::spawn(scene.command(scene.binary()).args(["exec", &id, "--", "make", "deploy"]));
+    let deploy = || {
+        Running::spawn(scene.command(scene.binary()).args(["exec", &id, "--", "make", "deploy"]))
+    };
     let mut asking = deploy();
     shows(&mut browser, "#approvals", "make deploy");
     shows(&mut browser, ".row", "make deploy");
@@ -83,7 +92,8 @@ fn a_person_approves_revokes_pauses_and_applies() {
     browser.click(".pause");
     browser.click(".resume");
     shows(&mut browser, "h1", "running");
-    let events: Vec<_> = records(&scene, &id).into_iter().map(|record| record["event"].clone()).collect();
+    let events: Vec<_> =
+        records(&scene, &id).into_iter().map(|record| record["event"].clone()).collect();
     assert!(events.contains(&json!("pause")) && events.contains(&json!("resume")));
 
     browser.click(".tabs .protection");
@@ -92,7 +102,8 @@ fn a_person_approves_revokes_pauses_and_applies() {
 
     browser.click(".tabs .leases");
     let leases = scene.septum(&["lease", "list", &id, "--json"]).json();
-    let exec = leases.as_array().unwrap().iter().find(|lease| lease["capability"] == "process.exec");
+    let exec =
+        leases.as_array().unwrap().iter().find(|lease| lease["capability"] == "process.exec");
     browser.click(&format!("#lease-{} button", exec.unwrap()["id"].as_str().unwrap()));
     shows(&mut browser, ".lease.lapsed", "revoked");
     scene.exec(&id, "true").exits(126);
@@ -105,7 +116,12 @@ fn a_person_approves_revokes_pauses_and_applies() {
     shows(&mut browser, ".line.plus", "2**attempt");
     shows(&mut browser, ".audit", "Verified");
     look(&mut browser, "changes");
-    let on_the_host = || (scene.read("src/retry.py").unwrap().contains("2**"), scene.read(".git/hooks/pre-push").is_some());
+    let on_the_host = || {
+        (
+            scene.read("src/retry.py").unwrap().contains("2**"),
+            scene.read(".git/hooks/pre-push").is_some(),
+        )
+    };
     browser.click(".toolbar .apply");
     shows(&mut browser, "dialog", ".git/hooks/pre-push");
     look(&mut browser, "confirm");
@@ -123,7 +139,7 @@ fn a_person_approves_revokes_pauses_and_applies() {
 
     let log = records(&scene, &id);
     assert_eq!(log.iter().filter(|record| record["operation"] == "dashboard").count(), 1);
-    scene.sh(&format!("sed -i '4s/git/gut/' {}", log_path(&scene, &id).display())).ok();
+    scene.sh(&format!("sed -i '4s/decision/derision/' {}", log_path(&scene, &id).display())).ok();
     shows(&mut browser, ".audit", "record 4");
     drop(ui);
     shows(&mut browser, "#offline", "stopped");
@@ -132,7 +148,8 @@ fn a_person_approves_revokes_pauses_and_applies() {
 #[test]
 fn workload_text_stays_text() {
     let scene = Scene::new();
-    let script = r#"echo "$0" > "./$0"; echo twin > $'\xff'; echo other > $'\xfe'; /bin/true "$0"; true"#;
+    let script =
+        r#"echo "$0" > "./$0"; echo twin > $'\xff'; echo other > $'\xfe'; /bin/true "$0"; true"#;
     scene.septum(&["run", "--hold", "--", "bash", "-c", script, HOSTILE]).ok();
     let ui = Dashboard::start(&scene);
     let mut browser = open(&ui.url);
@@ -164,7 +181,11 @@ fn a_long_log_scrolls_both_ways_in_a_window_of_rows() {
     let id = latest(&scene);
     let ledger = septum_audit::Ledger::open(&scene.state).unwrap();
     let log = septum_audit::Log::reopen(&log_path(&scene, &id), &id, &ledger, None).unwrap();
-    let event = |n| Event { resource: Some(format!("item-{n}")), decision: Some(Decision::Allow), ..Event::default() };
+    let event = |n| Event {
+        resource: Some(format!("item-{n}")),
+        decision: Some(Decision::Allow),
+        ..Event::default()
+    };
     log.append_all(&(0..1500).map(event).collect::<Vec<_>>()).unwrap();
     let ui = Dashboard::start(&scene);
     let mut browser = open(&ui.url);
