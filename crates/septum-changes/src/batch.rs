@@ -52,8 +52,8 @@ pub(crate) struct Ledger {
     pub moved: Time,
     /// Why everything is held.
     pub reason: Option<String>,
-    /// The last thing done with this batch was to undo all of it.
-    pub taken_back: bool,
+    /// The revision that an undo of the whole batch led to, or will once it is committed.
+    taken_back: Option<u64>,
     pub changes: Vec<Change>,
 }
 
@@ -106,6 +106,18 @@ impl<'a> Batch<'a> {
 
     pub fn changes(&self) -> &[Change] {
         &self.ledger.changes
+    }
+
+    /// Whether the last thing done with this batch was to undo all of it.
+    pub fn is_taken_back(&self) -> bool {
+        self.ledger.taken_back == Some(self.ledger.revision)
+    }
+
+    /// Says whether the next transaction is such an undo.
+    pub fn takes_back(&mut self, all: bool) {
+        let revision = self.ledger.revision;
+        self.ledger.taken_back =
+            if all { Some(revision + 1) } else { self.is_taken_back().then_some(revision) };
     }
 
     pub fn has_picks(&self) -> bool {

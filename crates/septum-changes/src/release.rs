@@ -82,7 +82,7 @@ impl Stage {
             prepare_apply(batch, choice.on_conflict)?;
             changed += announce(batch, action, choice)?;
             let approved = approvals(batch)?;
-            batch.ledger.taken_back = false;
+            batch.takes_back(false);
             put(batch, &lock)?;
             approved.map(|approved| approved.save()).transpose()?;
         }
@@ -105,14 +105,14 @@ impl Stage {
 
     /// Whether all that was applied has been undone, so that undoing again puts it back.
     pub fn is_taken_back(&self) -> Result<bool> {
-        Ok(self.batches()?.iter().any(|batch| batch.ledger.taken_back))
+        Ok(self.batches()?.iter().any(Batch::is_taken_back))
     }
 
     /// Takes applied changes back, or else the undo that did so.
     pub fn undo(&self, choice: Choice) -> Result<Done> {
         let lock = self.lock()?;
         let (mut batches, mut changed) = (self.final_batches()?, 0);
-        if choice.paths.is_empty() && batches.iter().any(|batch| batch.ledger.taken_back) {
+        if choice.paths.is_empty() && batches.iter().any(Batch::is_taken_back) {
             drop((batches, lock));
             return self.apply(choice);
         }
@@ -124,8 +124,8 @@ impl Stage {
             prepare_undo(batch, choice.on_conflict)?;
             changed += announce(batch, Action::Undo, choice)?;
             batch.keep_copies(Side::Before, |change| change.picked)?;
-            batch.ledger.taken_back =
-                choice.paths.is_empty() && batch.listed().any(|change| change.picked);
+            let all = choice.paths.is_empty() && batch.listed().any(|change| change.picked);
+            batch.takes_back(all);
             transaction::run(batch, Side::Before, State::Undone, &lock)?;
         }
         Ok(Done { action: Action::Undo, changed, outcome: Outcome::of(&mut batches) })

@@ -37,7 +37,13 @@ pub(crate) fn scan(batch: &mut Batch, within: Option<&Key>) -> Result<()> {
         let (mut changes, entries): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         let entries: HashMap<_, _> =
             entries.into_iter().flatten().map(|entry| (&entry.0, entry)).collect();
-        prune(&mut changes, |change| change.quiet && change.is_dir(Side::After));
+        // A directory's time is put back with the rest, but is no change by itself.
+        let is_idle = |change: &Change| change.quiet && change.is_dir(Side::After);
+        let all_idle = changes.iter().all(is_idle);
+        let mtime = |node: Option<Node>| node.map(|node| node.mtime);
+        prune(&mut changes, |change| {
+            all_idle || is_idle(change) && mtime(change.before) == mtime(change.after)
+        });
         let replaced = changes
             .iter()
             .filter(|change| !(change.is_dir(Side::Before) && change.is_dir(Side::After)));

@@ -3,7 +3,7 @@
 //! Once the host has edited a file, nothing in the tree says what it held before. Git has that
 //! content if the file matched the index, which can only be found out while it still does.
 
-use std::cell::RefCell;
+use std::cell::{LazyCell, RefCell};
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -16,9 +16,10 @@ use std::sync::OnceLock;
 use septum_project::{Files, Git, GitDirs, Host, IndexEntry, Kind, ObjectId};
 
 use crate::batch::Batch;
-use crate::change::Change;
+use crate::change::{Change, Class, Side};
 use crate::copies::MAX_FILE;
 use crate::disk::Node;
+use crate::disk::stored::Pack;
 use crate::stage::Stage;
 
 /// How much is read of the files that the index does not vouch for, and how much of that is kept.
@@ -101,41 +102,63 @@ impl Stage {
 }
 
 /// Gives each change that met an edit a copy of the content that it started from, if that is known.
+/// Also finds the files that the host deleted, which leaves only a mark on their directory.
 pub(crate) fn attach(batch: &mut Batch) -> crate::Result<()> {
     let stage = batch.stage;
     let files = stage.base.index.as_ref().map(|(path, index)| Swapped(path, index));
-    let git = files.as_ref().and_then(|files| Git::open(files, &stage.trees()[0].real).ok()?);
+    let git = LazyCell::new(|| Git::open(files.as_ref()?, &stage.trees()[0].real).ok()?);
+    let mut may_have_moved = None;
     for at in 0..batch.changes().len() {
         let change = &batch.changes()[at];
-        // A file that the host deleted leaves only a mark on its directory.
         let orphan =
             change.before.is_none() && change.has_leaf() && is_in_edited_dir(batch, change);
         if !(change.edited || orphan) || stage.is_concealed(change) {
             continue;
         }
-        let earlier = stage.notes().seen.get(&change.key()).map(|seen| seen.copy);
-        let content = match (earlier.flatten(), &files) {
-            (Some((number, span)), _) => {
-                crate::disk::stored::Pack(stage.batch_dir(number).join("copies")).get(span)
-            }
+        let seen = stage.notes().seen.get(&change.key()).copied();
+        let is_first_version = seen
+            .is_none_or(|seen| seen.real.is_some_and(|node| !node.touched_since(stage.started)));
+        let content = match (seen.and_then(|seen| seen.copy), &files) {
+            (Some((number, span)), _) => Pack(stage.batch_dir(number).join("copies")).get(span),
+            _ if !is_first_version => None,
             (_, Some(files)) if stage.full(change) == files.0 => files.read(files.0).ok().flatten(),
             _ => git
                 .as_ref()
                 .filter(|_| change.tree == 0)
                 .and_then(|git| tracked(stage, git, change)),
         };
-        if let Some(content) = content {
-            let span = batch.copies().add(&[content])?.pop();
-            (batch.ledger.changes[at].base, batch.ledger.changes[at].edited) = (span, true);
-        }
+        // A file that was copied up had a real one, here unless the box has moved it.
+        let is_source = |other: &Change| {
+            other.class != Class::Git
+                && other.leaf(Side::Before).is_some()
+                && !is_copied_up(batch, other)
+        };
+        let mut was_there = || match seen {
+            Some(seen) => seen.real.is_some(),
+            None => {
+                is_copied_up(batch, change)
+                    && !*may_have_moved.get_or_insert_with(|| batch.changes().iter().any(is_source))
+            }
+        };
+        let edited = change.edited || content.is_some() || was_there();
+        let span = batch.copies().add(content.as_slice())?.pop();
+        (batch.ledger.changes[at].base, batch.ledger.changes[at].edited) = (span, edited);
     }
     Ok(())
 }
 
+fn is_copied_up(batch: &Batch, change: &Change) -> bool {
+    let marks = || batch.store(change.tree, Side::After)?.attribute_names(&change.path);
+    change.leaf(Side::After).is_some_and(|node| node.links == 1)
+        && marks().is_ok_and(|marks| marks.iter().any(|mark| mark == b"user.overlay.origin"))
+}
+
 fn is_in_edited_dir(batch: &Batch, change: &Change) -> bool {
     let dir = change.path.parent().and_then(|dir| batch.get(change.tree, &dir));
-    change.class == crate::Class::Work
-        && dir.is_some_and(|dir| dir.before.is_none_or(|node| node.mtime > batch.stage.started))
+    change.class == Class::Work
+        && dir.is_some_and(|dir| {
+            dir.before.map_or(dir.edited, |node| node.mtime > batch.stage.started)
+        })
 }
 
 fn tracked(stage: &Stage, git: &Git, change: &Change) -> Option<Vec<u8>> {

@@ -6,7 +6,7 @@ use crate::{beside, listed, numbered};
 fn edits_to_different_lines_are_merged_and_undo_keeps_the_hosts() {
     let scene = numbered();
     beside(&scene, &[], "sed -i s/^2$/run/ a", "sed -i s/^18$/host/ a").ok();
-    assert_eq!(scene.sh("grep [a-z] a; septum undo; grep [a-z] a").ok(), "run\nhost\nhost");
+    assert_eq!(scene.sh("grep '[a-z]' a; septum undo; grep '[a-z]' a").ok(), "run\nhost\nhost");
 }
 
 #[test]
@@ -14,14 +14,14 @@ fn the_base_of_a_merge_is_the_file_as_it_was_and_not_as_committed() {
     let scene = numbered();
     scene.sh("sed -i s/^2$/uncommitted/ a").ok();
     beside(&scene, &[], "git show HEAD:a > a", "sed -i s/^18$/host/ a").ok();
-    assert_eq!(scene.sh("grep [a-z] a").ok(), "host");
+    assert_eq!(scene.sh("grep '[a-z]' a").ok(), "host");
 }
 
 #[test]
 fn edits_to_one_line_hold_all_and_each_way_out_keeps_both() {
     let ways = [
         ("septum apply --merge", "<<<<<<< ours\nhost\n||||||| original\nrun\n>>>>>>> theirs"),
-        ("septum apply --force; grep [a-z] a; septum undo", "run\nhost"),
+        ("septum apply --force; grep '[a-z]' a; septum undo", "run\nhost"),
         ("septum discard ./a; septum apply; test -e c; septum diff ./a | grep ^+r", "+run\nhost"),
     ];
     for (way, expected) in ways {
@@ -31,7 +31,7 @@ fn edits_to_one_line_hold_all_and_each_way_out_keeps_both() {
             .says("--merge");
         assert_eq!(listed(&scene), ["modified a (held)", "added c (held)"]);
         scene.septum(&["apply", "--yes"]).exits(1).says("conflict with edits made on the host: a");
-        assert_eq!(scene.sh(&format!("test ! -e c; {way}; grep [a-z] a")).ok(), expected);
+        assert_eq!(scene.sh(&format!("test ! -e c; {way}; grep '[a-z]' a")).ok(), expected);
     }
 }
 
@@ -91,7 +91,7 @@ fn held_changes_are_merged_with_later_edits() {
     scene.sh("sed -i s/^18$/host/ a untracked; rm -r d; touch b; git status; septum apply").ok();
     assert_eq!(
         scene
-            .sh("grep -h [a-z] a untracked d/*; git log --format=%s -1; git status --short -uno")
+            .sh("grep -h '[a-z]' a untracked d/*; git log --format=%s -1; git status --short -uno")
             .ok(),
         "run\nhost\nrun\nhost\nrun\nsecond\n M a"
     );

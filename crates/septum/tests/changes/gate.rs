@@ -44,12 +44,12 @@ fn a_new_protected_path_is_held_alone_however_it_came_about() {
 #[test]
 fn content_that_was_approved_passes_from_then_on() {
     let scene = numbered();
-    scene.sh("echo one > .envrc").ok();
-    scene.run("echo two > .envrc").says("held .envrc");
+    scene.sh("echo one > .mcp.json").ok();
+    scene.run("echo two > .mcp.json").says("held .mcp.json");
     scene.septum(&["apply"]).ok();
-    assert_eq!(scene.run("echo one > .envrc").err, "");
-    scene.run("echo three > .envrc").says("held .envrc");
-    assert_eq!(scene.read(".envrc").unwrap(), "one\n");
+    assert_eq!(scene.run("echo one > .mcp.json").err, "");
+    scene.run("echo three > .mcp.json").says("held .mcp.json");
+    assert_eq!(scene.read(".mcp.json").unwrap(), "one\n");
 }
 
 #[test]

@@ -125,8 +125,8 @@ fn checkpoints_follow_files_that_come_go_and_are_edited_beside_the_run() {
     }
     scene.septum(&["stop"]).exits(0).says("held .envrc");
     assert_eq!(
-        scene.sh("find * -type f; grep -h [a-z] a b").ok(),
+        scene.sh("find * -type f; grep -h '[a-z]' a b").ok(),
         "a\nb\nmoved/g\nout/o\nthree\nhost\nback"
     );
-    assert_eq!(scene.sh("septum undo; ls; grep -h [a-z] a b").ok(), "a\nb\nhost");
+    assert_eq!(scene.sh("septum undo; ls; grep -h '[a-z]' a b").ok(), "a\nb\nhost");
 }

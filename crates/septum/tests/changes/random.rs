@@ -150,7 +150,7 @@ fn sequence(seed: u64, number: u64, is_change: bool) {
         let operation = if is_change {
             dice.below(20)
         } else {
-            dice.pick(&[0, 0, 0, 0, 2, 2, 2, 2, 2, 5, 6, 7, 8, 9])
+            dice.pick(&[0, 0, 0, 0, 2, 2, 2, 2, 2, 5, 7, 8, 9, 20])
         };
         let _ = operate(operation, &top.join(path), &top, &other, &mut dice);
     }
@@ -181,8 +181,14 @@ fn operate(
         6 => fs::set_permissions(path, Permissions::from_mode(mode)),
         7 => open.open(path)?.set_modified(UNIX_EPOCH + Duration::new(size, 7)),
         8 if size == 0 => Ok(rustix::fs::mknodat(CWD, path, FileType::Fifo, Mode::RWXU, 0)?),
+        8 | 9 if path.is_dir() => Ok(()),
         8 | 9 => Ok(rustix::fs::lsetxattr(path, "user.note", &content, XattrFlags::empty())?),
         10 => open.open(path)?.set_len(size),
+        // A directory that cannot be searched for secrets at the start is hidden from the box.
+        20 => fs::set_permissions(
+            path,
+            Permissions::from_mode(mode | if path.is_dir() { 0o500 } else { 0 }),
+        ),
         11 | 12 => fs::hard_link(path, top.join(other)),
         13..=15 => fs::rename(path, top.join(other)),
         16 => {
