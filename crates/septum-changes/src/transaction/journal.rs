@@ -12,7 +12,7 @@ use super::step::{Lane, Step, close};
 use crate::batch::{Batch, Origin};
 use crate::change::{Class, Side, State};
 use crate::disk::stored::{self, Sync};
-use crate::disk::{Copier, Kind, Node, RelPath, Root, Time, any_bytes, now};
+use crate::disk::{Copier, Kind, Node, RelPath, Time, any_bytes, now};
 use crate::error::{Context, Result};
 use crate::stage::Stage;
 
@@ -32,7 +32,8 @@ pub struct Journal {
     /// tree, and are copied between there and the stores.
     copying: bool,
     began: Time,
-    trees: BTreeSet<usize>,
+    /// Each tree that changes, with its root directory as it was.
+    trees: BTreeMap<usize, Node>,
     steps: Vec<(usize, Step)>,
 }
 
@@ -44,11 +45,23 @@ pub fn pending(state: &Path) -> Vec<String> {
 }
 
 impl Journal {
-    pub fn new(batch: &Batch, to: Side, state: State, copying: bool) -> Self {
+    pub fn new(batch: &Batch, to: Side, state: State, copying: bool) -> Result<Self> {
         let dir = batch.dir.strip_prefix(&batch.stage.places.state).unwrap_or(&batch.dir);
-        let trees = batch.changes().iter().filter(|c| c.picked).map(|c| c.tree).collect();
-        let revision = batch.ledger.revision + 1;
-        Self { batch: dir.into(), revision, to, state, copying, began: now(), trees, steps: vec![] }
+        let trees: BTreeSet<_> =
+            batch.changes().iter().filter(|c| c.picked).map(|c| c.tree).collect();
+        let root = |tree| Ok((tree, batch.real(tree)?.node(&RelPath::default())?));
+        let (trees, revision) =
+            (trees.into_iter().map(root).collect::<Result<_>>()?, batch.ledger.revision + 1);
+        Ok(Self {
+            batch: dir.into(),
+            revision,
+            to,
+            state,
+            copying,
+            began: now(),
+            trees,
+            steps: vec![],
+        })
     }
 
     pub fn run(mut self, batch: &mut Batch) -> Result<()> {
@@ -182,9 +195,17 @@ impl Journal {
 
     /// Removes the scratch directories and the journal.
     fn clear(&self, batch: &Batch) -> Result<()> {
-        for tree in self.trees.iter().filter(|_| self.copying) {
-            let real = batch.real(*tree)?;
-            unnoticed(real, || real.remove(&scratch(batch)))?;
+        for (tree, was) in self.trees.iter().filter(|_| self.copying) {
+            let (real, root) = (batch.real(*tree)?, RelPath::default());
+            real.remove(&scratch(batch))?;
+            real.relock();
+            let is_root = |at: usize| batch.changes()[at].key() == (*tree, root.clone());
+            match self.steps.iter().rfind(|(at, _)| is_root(*at)) {
+                Some((_, Step::Close(mode, time))) if batch.ledger.revision >= self.revision => {
+                    close(real, &root, *mode, *time)?
+                }
+                _ => close(real, &root, was.mode, Some(was.mtime))?,
+            }
         }
         batch.relock();
         let path = journal_path(&batch.stage.places.state, &batch.stage.id());
@@ -205,7 +226,7 @@ impl Journal {
             let store = |side: Side| match self.copying {
                 true => {
                     let dir = scratch(batch).join(format!("{side:?}"));
-                    unnoticed(&tree, || tree.mkdirs(&dir))?;
+                    tree.mkdirs(&dir)?;
                     tree.beneath(&dir).map(Rc::new)
                 }
                 false => batch.store(*number, side).cloned(),
@@ -213,7 +234,7 @@ impl Journal {
             let (from, to) = (store(self.to)?, store(self.to.other())?);
             Ok((*number, Lane { tree, from, to }))
         };
-        self.trees.iter().map(lane).collect()
+        self.trees.keys().map(lane).collect()
     }
 
     fn copy_in(
@@ -290,13 +311,4 @@ fn journal_path(state: &Path, id: &str) -> PathBuf {
 
 fn scratch(batch: &Batch) -> RelPath {
     RelPath::default().join(format!(".septum-{}", batch.stage.id()))
-}
-
-/// Does something in a tree's root directory, and leaves its mode and time as they were.
-fn unnoticed(tree: &Root, action: impl FnOnce() -> Result<()>) -> Result<()> {
-    let root = RelPath::default();
-    let node = tree.node(&root)?;
-    action()?;
-    tree.relock();
-    close(tree, &root, node.mode, Some(node.mtime))
 }

@@ -29,8 +29,8 @@ pub(super) fn rename(Rename { from, to, flags }: &Rename) -> Result<()> {
         done => return done,
     }
     let exchange = RenameFlags::from_bits_retain(*flags).contains(RenameFlags::EXCHANGE);
-    for path in [&from.0].into_iter().chain(exchange.then_some(&to.0)).filter(|path| path.is_dir())
-    {
+    let is_dir = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
+    for path in [&from.0].into_iter().chain(exchange.then_some(&to.0)).filter(|path| is_dir(path)) {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::BUSY)?;
         let parent = open_dir(CWD, &c_path(parent)?, OFlags::empty())?;
         rebuild(parent.as_fd(), &c_path(Path::new(name))?, 0)?;

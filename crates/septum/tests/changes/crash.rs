@@ -30,7 +30,7 @@ impl Bench {
         let elsewhere = other_filesystem.then(|| tempfile::tempdir_in("/dev/shm").unwrap());
         let state = elsewhere.as_ref().map_or(scene.state.clone(), |dir| dir.path().join("state"));
         let open = std::os::unix::fs::PermissionsExt::from_mode(0o777);
-        elsewhere.as_ref().map(|dir| std::fs::set_permissions(dir, open).unwrap());
+        elsewhere.as_ref().map(|dir| std::fs::set_permissions(dir, open)).transpose().unwrap();
         scene.sh(START).ok();
         Some(Self { scene, state: state.to_str().unwrap().into(), _elsewhere: elsewhere })
     }

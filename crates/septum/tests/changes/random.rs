@@ -17,8 +17,8 @@ use septum_testkit::{Ran, Scene};
 
 use crate::tree::Tree;
 
-const RUNS: u64 = 10;
-const SEQUENCES: u64 = 120;
+const RUNS: u64 = 4;
+const SEQUENCES: u64 = 300;
 /// Set to a seed and a phase in the process that carries the operations out.
 const ORDER: &str = "SEPTUM_TEST_OPERATIONS";
 const NAMES: [&[u8]; 12] = [
@@ -146,11 +146,11 @@ fn sequence(seed: u64, number: u64, is_change: bool) {
             || (0..dice.pick(&[1, 1, 2, 2, 3])).map(|_| dice.pick(&names)).collect::<PathBuf>();
         let (path, other) = (path(), path());
         // The overlay gives a file with several names a copy of its own on the first write, so
-        // only the run itself makes hard links.
+        // only the run itself makes hard links. The same goes for FIFOs: a live box is kept from the host's.
         let operation = if is_change {
             dice.below(20)
         } else {
-            dice.pick(&[0, 0, 0, 0, 2, 2, 2, 2, 2, 5, 7, 8, 9, 20])
+            dice.pick(&[0, 0, 0, 0, 2, 2, 2, 2, 2, 7, 9, 9, 20, 21])
         };
         let _ = operate(operation, &top.join(path), &top, &other, &mut dice);
     }
@@ -189,6 +189,8 @@ fn operate(
             path,
             Permissions::from_mode(mode | if path.is_dir() { 0o500 } else { 0 }),
         ),
+        // Git cannot put a directory in the place of every link that leads somewhere.
+        21 => symlink(if size == 0 { "/nowhere/at/all" } else { "nowhere" }, path),
         11 | 12 => fs::hard_link(path, top.join(other)),
         13..=15 => fs::rename(path, top.join(other)),
         16 => {
