@@ -36,6 +36,8 @@ pub struct Job {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum JobOrder {
+    /// The first order, with the slots of [`Stdio`].
+    Start(Command),
     /// Signals the command, or its whole process group.
     Signal { signal: i32, group: bool },
     /// Gives the command its terminal and continues it.
@@ -50,9 +52,10 @@ pub enum JobOrder {
 pub enum JobEvent {
     /// The first event, with the seccomp listener.
     Confined(Result<(), crate::Error>),
-    /// The program could not be started.
+    /// The program could not be started, or its directory not entered.
     Failed {
         errno: i32,
+        in_cwd: bool,
     },
     Stopped {
         signal: i32,

@@ -3,6 +3,7 @@
 mod alter;
 mod freezer;
 pub(crate) mod init;
+mod launch;
 mod mounts;
 mod network;
 mod rename;

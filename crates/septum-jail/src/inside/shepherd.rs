@@ -3,83 +3,73 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::process::CommandExt;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{
-    DumpableBehavior, Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group,
+    Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group,
 };
 use rustix::termios::tcsetpgrp;
 
+use super::launch::launch;
 use super::walls::Walls;
 use super::{network, rename};
 use crate::channel::{Channel, readable};
 use crate::error::During;
 use crate::signals::{self, Signals};
-use crate::{Command, JobEvent, JobOrder, Processes, Result, Stdio, fork};
+use crate::{JobEvent, JobOrder, Processes, Result, Stdio, fork};
 
 type Supervisor = Channel<JobEvent, JobOrder>;
 
-pub(super) fn run(
-    supervisor: &Supervisor,
-    command: &Command,
-    stdio: Stdio,
-    network: Option<OwnedFd>,
-    walls: &Walls,
-) {
-    let _ = match confine(supervisor, command, &stdio, network, walls) {
-        Ok(listener) => {
-            let sent = supervisor.send_with(&JobEvent::Confined(Ok(())), &[Some(listener.as_fd())]);
-            drop(listener);
-            sent.and_then(|()| tend(supervisor, command, stdio))
-        }
-        Err(error) => supervisor.send(&JobEvent::Confined(Err(error))),
+/// Confines itself, then waits for its command, so that all this can be done ahead of need.
+pub(super) fn run(supervisor: &Supervisor, network: Option<OwnedFd>, walls: &Walls) -> io::Result<()> {
+    // Signals meant for the command, or for everyone, must not end its shepherd.
+    use Signal as S;
+    let caught = [S::CHILD, S::HUP, S::INT, S::QUIT, S::TERM, S::TSTP, S::TTOU];
+    signals::mask(libc::SIG_BLOCK, &caught);
+    match confine(supervisor, network, walls) {
+        Ok(listener) => supervisor.send_with(&JobEvent::Confined(Ok(())), &[Some(listener.as_fd())])?,
+        Err(error) => return supervisor.send(&JobEvent::Confined(Err(error))),
+    }
+    close_all_but([supervisor.as_fd()])?;
+    let signals = Signals::catch(&caught)?;
+    let (JobOrder::Start(command), mut slots) = supervisor.receive()? else { return Ok(()) };
+    while signals.take().is_some() {}
+    let Stdio { streams, terminal } = Stdio::from_slots(&mut slots);
+    let failed = |error: io::Error, in_cwd| {
+        supervisor.send(&JobEvent::Failed { errno: error.raw_os_error().unwrap_or(libc::EINVAL), in_cwd })
     };
+    rustix::process::umask(Mode::from(command.umask));
+    if let Err(errno) = rustix::process::chdir(&command.cwd.0) {
+        return failed(errno.into(), true);
+    }
+    terminal.as_ref().map(rustix::process::ioctl_tiocsctty).transpose()?;
+    match launch(&command, streams, terminal.as_ref().filter(|_| command.foreground)) {
+        Ok(pid) => tend(supervisor, &signals, pid, terminal),
+        Err(error) => failed(error, false),
+    }
 }
 
-fn confine(
-    supervisor: &Supervisor,
-    command: &Command,
-    stdio: &Stdio,
-    network: Option<OwnedFd>,
-    walls: &Walls,
-) -> Result<OwnedFd> {
+fn confine(supervisor: &Supervisor, network: Option<OwnedFd>, walls: &Walls) -> Result<OwnedFd> {
     if let Some(network) = network {
         network::enter(&network)?;
     }
-    // SAFETY: init keeps descriptors 0 to 2 open for good.
-    let standard = [0, 1, 2].map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
-    let streams = stdio.slots().into_iter().flatten();
-    let keep: Vec<_> =
-        walls.descriptors().chain(streams).chain(standard).chain([supervisor.as_fd()]).collect();
-    // SAFETY: the other descriptors belong to init's frames, to which this process never returns.
-    unsafe { fork::close_all_but(&keep) }.during("close init's descriptors")?;
-
+    close_all_but(walls.descriptors().chain([supervisor.as_fd()])).during("close init's descriptors")?;
     rustix::process::setsid().during("start a session")?;
-    if let Some(terminal) = &stdio.terminal {
-        rustix::process::ioctl_tiocsctty(terminal).during("take the box's terminal")?;
-    }
     rustix::process::set_child_subreaper(Some(getpid())).during("adopt orphans")?;
-    rustix::process::umask(Mode::from(command.umask));
-    let listener = walls.raise()?;
-    let cwd = &command.cwd.0;
-    rustix::process::chdir(cwd).during(format_args!("enter {} in the box", cwd.display()))?;
-    Ok(listener)
+    walls.raise()
 }
 
-fn tend(supervisor: &Supervisor, command: &Command, stdio: Stdio) -> io::Result<()> {
-    // Signals meant for the command, or for everyone, must not end its shepherd.
-    use Signal as S;
-    let signals = Signals::catch(&[S::CHILD, S::HUP, S::INT, S::QUIT, S::TERM, S::TSTP, S::TTOU])?;
-    let Stdio { streams, terminal } = stdio;
-    let pid = match start(command, streams, terminal.as_ref().filter(|_| command.foreground)) {
-        Ok(pid) => pid,
-        Err(error) => {
-            let errno = error.raw_os_error().unwrap_or(libc::EINVAL);
-            return supervisor.send(&JobEvent::Failed { errno });
-        }
-    };
+fn close_all_but<'a>(keep: impl IntoIterator<Item = BorrowedFd<'a>>) -> io::Result<()> {
+    // SAFETY: init keeps descriptors 0 to 2 open for good. The others belong to init's frames, to
+    // which this process never returns.
+    unsafe {
+        let standard = [0, 1, 2].map(|fd| BorrowedFd::borrow_raw(fd));
+        fork::close_all_but(&keep.into_iter().chain(standard).collect::<Vec<_>>())
+    }
+}
+
+fn tend(supervisor: &Supervisor, signals: &Signals, pid: Pid, terminal: Option<OwnedFd>) -> io::Result<()> {
     loop {
         let [order, signal] = readable([Some(supervisor.as_fd()), Some(signals.as_fd())], None)?;
         if signal {
@@ -103,6 +93,7 @@ fn tend(supervisor: &Supervisor, command: &Command, stdio: Stdio) -> io::Result<
                 let _ = terminal.as_ref().map(|terminal| tcsetpgrp(terminal, pid));
                 let _ = kill_process_group(pid, Signal::CONT);
             }
+            JobOrder::Start(_) => {}
             JobOrder::Kill => kill_descendants()?,
             JobOrder::Rename { token, rename } => {
                 let errno = rename::rename(&rename).err().map(Errno::raw_os_error);
@@ -110,32 +101,6 @@ fn tend(supervisor: &Supervisor, command: &Command, stdio: Stdio) -> io::Result<
             }
         }
     }
-}
-
-fn start(
-    command: &Command,
-    streams: [Option<OwnedFd>; 3],
-    foreground: Option<&OwnedFd>,
-) -> io::Result<Pid> {
-    let (program, arguments) = command.argv.split_first().ok_or(Errno::NOENT)?;
-    let [stdin, stdout, stderr] =
-        streams.map(|fd| fd.map_or_else(std::process::Stdio::null, Into::into));
-    let mut process = std::process::Command::new(program);
-    process.args(arguments).envs(command.env.iter().map(|(name, value)| (name, value)));
-    process.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0);
-    let foreground = foreground.map(OwnedFd::try_clone).transpose()?;
-    let last_steps = move || {
-        if let Some(terminal) = &foreground {
-            tcsetpgrp(terminal, getpid())?;
-        }
-        signals::mask(libc::SIG_SETMASK, &[]);
-        // The supervisor must read this `exec`'s arguments. No one else can: Landlock keeps other
-        // commands out, and this one has not started.
-        Ok(rustix::process::set_dumpable_behavior(DumpableBehavior::Dumpable)?)
-    };
-    // SAFETY: the closure makes system calls only.
-    let child = unsafe { process.pre_exec(last_steps) }.spawn()?;
-    Ok(Pid::from_child(&child))
 }
 
 /// Reaps, tells the supervisor about the command, and says whether any child is left.

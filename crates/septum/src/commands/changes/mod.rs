@@ -14,6 +14,7 @@ pub use closing::conclude;
 use septum_run::review::{Action, OnConflict};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show a run's changes as a patch, also while it is going
     Diff(diff::Args),

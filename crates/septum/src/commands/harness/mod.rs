@@ -6,6 +6,7 @@ mod replay;
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Serve narrow, confined tools to an MCP client on standard input and output
     Mcp(Box<mcp::Args>),

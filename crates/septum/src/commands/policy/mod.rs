@@ -13,6 +13,7 @@ use septum_run::authority::{AuthorityCall, AuthorityReply};
 use septum_run::store::RunDir;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List the requests that wait for a person
     Pending(approvals::PendingArgs),

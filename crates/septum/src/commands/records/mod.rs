@@ -15,6 +15,7 @@ use septum_audit::Decision;
 use septum_run::store::{RunDir, Store, current_project};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List runs, newest first
     Ls(ls::Args),

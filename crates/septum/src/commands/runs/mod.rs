@@ -13,6 +13,7 @@ use septum_run::{Client, Ending};
 use crate::report;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run one command in a new box, then pass its changes through the gate
     Run(run::Args),

@@ -20,6 +20,7 @@ use page::{Output, Page};
 use sandboxes::Sandboxes;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Rate, compare and stack sandboxes by the Agent Sandbox Taxonomy
     #[command(subcommand, after_help = CREDIT)]
