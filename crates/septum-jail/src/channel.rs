@@ -128,6 +128,16 @@ impl<Out, In> AsFd for Channel<Out, In> {
     }
 }
 
+/// Closes a descriptor without waiting for what that sets off. A socket that is queued on itself is
+/// garbage, which the kernel collects on a thread of its own, with all that is queued beside it.
+pub(crate) fn close_later(fd: OwnedFd) {
+    if let Ok((sender, receiver)) = Channel::<(), ()>::pair() {
+        let _ = sender.send_with(&(), &[Some(receiver.as_fd()), Some(fd.as_fd())]);
+        // Closing the sender, last, is what starts the collection.
+        drop((fd, receiver, sender));
+    }
+}
+
 /// Waits until one of the descriptors can be read or has been closed, and says which. An empty
 /// slot is never ready.
 pub fn readable<const N: usize>(

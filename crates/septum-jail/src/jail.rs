@@ -8,12 +8,12 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
-use crate::channel::{Channel, Descriptors};
+use crate::channel::{Channel, Descriptors, close_later};
 use crate::error::{During, namespace_remedy};
 use crate::protocol::{Order, Reply};
 use crate::{
-    Alteration, Command, Error, Identity, Job, JobEvent, Listener, Mount, Plan, Processes, Result,
-    Stdio, Step, fork, inside,
+    Alteration, Command, Error, Identity, Job, JobEvent, JobOrder, Listener, Mount, Plan,
+    Processes, Result, Stdio, Step, fork, inside,
 };
 
 /// A box with its namespaces and nothing in them yet. Init makes the slow ones while the
@@ -23,6 +23,7 @@ pub struct Shell {
     init: Arc<Init>,
     pid: Pid,
     identity: Identity,
+    prepared: bool,
 }
 
 /// A built box. Dropping the last handle on it kills all inside.
@@ -31,7 +32,12 @@ pub struct Jail {
     init: Arc<Init>,
     root: Arc<OwnedFd>,
     processes: Processes,
+    /// A shepherd that has no command yet.
+    spare: Mutex<Option<Shepherd>>,
+    mounts: Mutex<Option<OwnedFd>>,
 }
+
+type Shepherd = Channel<JobOrder, JobEvent>;
 
 /// The cgroup that commands are born into.
 #[derive(Debug, Default)]
@@ -74,7 +80,7 @@ impl Shell {
         let pidfd = rustix::process::pidfd_open(pid, PidfdFlags::empty()).during("watch init")?;
         let init = Arc::new(Init { pidfd, channel: Mutex::new(ours) });
         identity.map(pid).during("map the user into the box").map_err(refused)?;
-        Ok(Self { init, pid, identity })
+        Ok(Self { init, pid, identity, prepared: false })
     }
 
     /// Init's process id.
@@ -86,13 +92,23 @@ impl Shell {
         self.identity
     }
 
+    /// Has init start on steps that do not depend on the plan. A failure shows in [`Self::build`].
+    pub fn prepare(&mut self, steps: Vec<Step>) -> Result<()> {
+        self.prepared = true;
+        self.init.lock().send(&Order::Prepare(steps)).during("reach the box")
+    }
+
     /// Has init carry out the plan, and runs `meanwhile` until it is done.
     pub fn build<T>(
-        self,
+        mut self,
         plan: Plan,
         cgroup: &Cgroup,
         meanwhile: impl FnOnce() -> T,
     ) -> Result<(Jail, T)> {
+        if !self.prepared {
+            self.prepare(Vec::new())?;
+        }
+        let (first, theirs) = Channel::pair().during("make a shepherd's channel")?;
         let mut adopted = Vec::new();
         for step in &plan.steps {
             if let Step::Mount { mount: Mount::Adopted { source, uid, gid }, .. } = step {
@@ -105,29 +121,55 @@ impl Shell {
             Cgroup::V2(directory) => (Some(directory.as_fd()), &[][..]),
         };
         let rest = adopted.iter().chain(tasks).map(|fd| Some(fd.as_fd()));
-        let slots: Vec<_> = [directory].into_iter().chain(rest).collect();
+        let slots: Vec<_> = [Some(theirs.as_fd()), directory].into_iter().chain(rest).collect();
         let (mut built, result) = self.init.call_while(&Order::Build(plan), &slots, meanwhile)?;
         let mut next = || built.required().during("receive the box");
         let (root, processes) = (Arc::new(next()?), Processes::new(next()?));
-        Ok((Jail { init: self.init, root, processes }, result))
+        let (spare, mounts) = (Mutex::new(Some(first)), Mutex::new(Some(next()?)));
+        Ok((Jail { init: self.init, root, processes, spare, mounts }, result))
     }
 }
 
 impl Jail {
     /// Starts a command, in the given network namespace.
     pub fn spawn(&self, command: Command, stdio: Stdio, network: &BoxNet) -> Result<Job> {
-        let (shepherd, theirs) = Channel::pair().during("make the command's channel")?;
-        let slots = [&[Some(theirs.as_fd()), network.slot()][..], &stdio.slots()].concat();
-        self.init.lock().send_with(&Order::Spawn(command), &slots).during("reach the box")?;
-        drop((theirs, stdio));
+        let order = JobOrder::Start(command);
+        let spare = network.namespace.is_none().then(|| self.spare().take()).flatten();
+        // The workload may have killed the spare.
+        match spare.map(|spare| self.start(spare, &order, &stdio)) {
+            Some(Ok(job)) => Ok(job),
+            _ => self.start(self.shepherd(network.slot())?, &order, &stdio),
+        }
+    }
+
+    /// Gets ready for a further command in the shared network namespace.
+    pub fn expect_command(&self) {
+        let mut spare = self.spare();
+        *spare = spare.take().or_else(|| self.shepherd(None).ok());
+    }
+
+    fn shepherd(&self, network: Option<BorrowedFd>) -> Result<Shepherd> {
+        let (ours, theirs) = Channel::pair().during("make a shepherd's channel")?;
+        let sent = self.init.lock().send_with(&Order::Shepherd, &[Some(theirs.as_fd()), network]);
+        sent.map(|()| ours).during("reach the box")
+    }
+
+    fn start(&self, shepherd: Shepherd, order: &JobOrder, stdio: &Stdio) -> Result<Job> {
+        // One that could not confine itself has left, and says why.
+        let sent = shepherd.send_with(order, &stdio.slots());
         match shepherd.receive().during("start a command in the box")? {
             (JobEvent::Confined(confined), mut slots) => {
                 confined?;
-                let fd = slots.required().during("receive the seccomp listener")?;
+                let fd =
+                    sent.and_then(|()| slots.required()).during("reach the command's shepherd")?;
                 Ok(Job { shepherd, listener: Listener::new(fd, self.root.clone()) })
             }
             (event, _) => Err(Error::new("start a command", format_args!("unexpected {event:?}"))),
         }
+    }
+
+    fn spare(&self) -> std::sync::MutexGuard<'_, Option<Shepherd>> {
+        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The network namespace that commands share.
@@ -182,9 +224,12 @@ impl Jail {
         }
     }
 
-    /// Kills the box if it still stands, and waits until the kernel has taken it apart.
+    /// Kills the box if it still stands, and waits until no process of it is left. The kernel takes
+    /// its mounts apart in the background.
     pub fn wait(&self) {
         self.init.end();
+        let mounts = self.mounts.lock().unwrap_or_else(PoisonError::into_inner).take();
+        mounts.into_iter().for_each(close_later);
     }
 }
 

@@ -1,18 +1,21 @@
-//! What the supervisor and init say to each other. Each order but `Spawn` gets one reply.
+//! What the supervisor and init say to each other. Each order but `Prepare` and `Shepherd` gets one reply.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Alteration, Command, Error, Plan};
+use crate::{Alteration, Error, Plan, Step};
 
 pub(crate) type Reply = Result<(), Error>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Order {
-    /// With: a cgroup v2 directory or nothing, one mount per [`crate::Mount::Adopted`], then the
-    /// `tasks` files of v1 cgroups. Replies with the box's root and its `/proc`.
+    /// The first order: steps that come before the plan's.
+    Prepare(Vec<Step>),
+    /// With: the first shepherd's channel, a cgroup v2 directory or nothing, one mount per
+    /// [`crate::Mount::Adopted`], then the `tasks` files of v1 cgroups. Replies with the box's
+    /// root, its `/proc` and its mount namespace.
     Build(Plan),
-    /// With: the job's channel, a network namespace or nothing, then [`crate::Stdio`]'s slots.
-    Spawn(Command),
+    /// With: the new shepherd's channel, and a network namespace or nothing.
+    Shepherd,
     /// Replies with a further network namespace.
     NewNetwork,
     /// With: a network namespace or nothing. Replies with a socket in it.

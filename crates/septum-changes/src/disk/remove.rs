@@ -44,6 +44,9 @@ fn empty(top: BorrowedFd, dir: BorrowedFd, depth: u32) -> Result<bool> {
                 Err(errno) => return Err(errno),
             }
         }
+        if fs::unlinkat(dir, name, AtFlags::REMOVEDIR).is_ok() {
+            continue;
+        }
         let inner = enter(dir, name)?;
         if depth == MAX_DEPTH {
             fs::renameat(dir, name, top, format!("{:?}-{}", super::now(), entry.ino()))?;

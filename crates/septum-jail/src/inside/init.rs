@@ -12,15 +12,14 @@ use rustix::process::{DumpableBehavior, Signal, WaitOptions};
 
 use super::freezer::{Freezer, signal_all};
 use super::network::Networks;
+use super::root::Builder;
 use super::walls::Walls;
-use super::{alter, root, shepherd};
+use super::{alter, shepherd};
 use crate::channel::{Channel, Descriptors, readable};
 use crate::error::{During, namespace_remedy};
 use crate::protocol::{Order, Reply};
 use crate::signals::Signals;
-use crate::{
-    Command, Error, Identity, JobEvent, Mount, Plan, Processes, Result, Stdio, Step, fork,
-};
+use crate::{Error, Identity, JobEvent, Mount, Plan, Processes, Result, Step, fork};
 
 struct Init {
     networks: Networks,
@@ -33,17 +32,25 @@ struct Init {
 
 /// Returns when the box is to end.
 pub(crate) fn run(supervisor: &Channel<Reply, Order>, identity: Identity) {
-    let early = detach(supervisor).and_then(|()| Networks::new());
-    // The plan is read even after a failure, so that the supervisor gets the cause as its reply.
-    let Ok((Order::Build(plan), slots)) = supervisor.receive() else { return };
-    let built = early
-        .map_err(|error| error.remedy(namespace_remedy()))
-        .and_then(|networks| Init::build(networks, &plan, slots, identity));
-    drop(plan);
+    let networks = detach(supervisor).and_then(|()| Networks::new());
+    // Both orders are read even after a failure, so that the supervisor gets the cause as its reply.
+    let Ok((Order::Prepare(steps), _)) = supervisor.receive() else { return };
+    let early = networks.map_err(|error| error.remedy(namespace_remedy())).and_then(|networks| {
+        let mut root = Builder::new(identity)?;
+        root.carry_out(&steps, Vec::new())?;
+        Ok((networks, root, Walls::new(identity)?))
+    });
+    let Ok((Order::Build(plan), mut slots)) = supervisor.receive() else { return };
+    let Ok(first) = slots.required() else { return };
+    let built = early.and_then(|early| Init::build(early, &plan, slots));
     let _ = match built {
         Ok((init, handles)) => supervisor
             .send_with(&Ok(()), &handles.each_ref().map(|fd| Some(fd.as_fd())))
-            .and_then(|()| init.serve(supervisor)),
+            .and_then(|()| {
+                drop(handles);
+                init.shepherd(first, None);
+                init.serve(supervisor)
+            }),
         Err(error) => supervisor.send(&Err(error)),
     };
 }
@@ -88,18 +95,19 @@ fn wipe_arguments_and_environment() {
 
 impl Init {
     fn build(
-        networks: Networks,
+        (networks, mut root, mut walls): (Networks, Builder, Walls),
         plan: &Plan,
         mut slots: Descriptors,
-        identity: Identity,
-    ) -> Result<(Self, [OwnedFd; 2])> {
+    ) -> Result<(Self, [OwnedFd; 3])> {
         let cgroup = slots.optional();
         let is_adopted =
             |step: &&Step| matches!(step, Step::Mount { mount: Mount::Adopted { .. }, .. });
         let adopted =
             plan.steps.iter().filter(is_adopted).filter_map(|_| slots.optional()).collect();
-        let backstage = root::build(plan, adopted, identity)?;
-        let walls = Walls::new(plan, slots.rest(), identity)?;
+        root.carry_out(&plan.steps, adopted)?;
+        let backstage = root.finish(plan.tmpfs_bytes)?;
+        walls.fit(plan, slots.rest())?;
+        let mounts = std::fs::File::open("/proc/1/ns/mnt").during("hold the mount namespace")?;
 
         // Both come last: a change of credentials resets them. Should the supervisor be dead by
         // now, its channel is closed.
@@ -113,7 +121,7 @@ impl Init {
         let processes = Processes::new(open("/proc")?);
         let init =
             Self { networks, walls, cgroup, processes, freezer: Freezer::default(), backstage };
-        Ok((init, [open("/")?, open("/proc")?]))
+        Ok((init, [open("/")?, open("/proc")?, mounts.into()]))
     }
 
     fn serve(mut self, supervisor: &Channel<Reply, Order>) -> io::Result<()> {
@@ -129,8 +137,8 @@ impl Init {
             }
             let (order, mut slots) = supervisor.receive()?;
             let result = match order {
-                Order::Spawn(command) => {
-                    self.spawn(&command, slots)?;
+                Order::Shepherd => {
+                    self.shepherd(slots.required()?, slots.optional());
                     continue;
                 }
                 Order::NewNetwork => self.networks.add().map(Some),
@@ -148,7 +156,9 @@ impl Init {
                     self.freezer.thaw(&self.processes);
                     Ok(None)
                 }
-                Order::Build(_) => Err(Error::new("build the box", "it is built already")),
+                Order::Prepare(_) | Order::Build(_) => {
+                    Err(Error::new("build the box", "it is built already"))
+                }
                 Order::Finish => {
                     signal_all(Signal::KILL);
                     reap(WaitOptions::empty());
@@ -162,16 +172,14 @@ impl Init {
         }
     }
 
-    fn spawn(&self, command: &Command, mut slots: Descriptors) -> io::Result<()> {
-        let job = Channel::from(UnixStream::from(slots.required()?));
-        let (network, stdio) = (slots.optional(), Stdio::from_slots(&mut slots));
+    fn shepherd(&self, channel: OwnedFd, network: Option<OwnedFd>) {
+        let job = Channel::from(UnixStream::from(channel));
         let cgroup = self.cgroup.as_ref().map(AsFd::as_fd);
-        let shepherd = || shepherd::run(&job, command, stdio, network, &self.walls);
+        let shepherd = || drop(shepherd::run(&job, network, &self.walls));
         // SAFETY: init never starts a thread.
         if let Err(error) = unsafe { fork::fork(0, cgroup, shepherd) }.during("start a process") {
             let _ = job.send(&JobEvent::Confined(Err(error)));
         }
-        Ok(())
     }
 }
 

@@ -37,9 +37,15 @@ pub(super) fn launch(
 ) -> io::Result<Pid> {
     let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
     let words = command.argv.iter().map(|word| CString::new(word.as_bytes()));
-    let pairs = command.env.iter().map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
-    let (argv, env): (Vec<_>, Vec<_>) = (words.collect::<Result<_, _>>()?, pairs.collect::<Result<_, _>>()?);
-    let pointers = |list: &[CString]| list.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect();
+    let pairs = command
+        .env
+        .iter()
+        .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
+    let (argv, env): (Vec<_>, Vec<_>) =
+        (words.collect::<Result<_, _>>()?, pairs.collect::<Result<_, _>>()?);
+    let pointers = |list: &[CString]| {
+        list.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect()
+    };
     let mut child = Child {
         program: CString::new(find(command)?.as_os_str().as_bytes())?,
         argv: pointers(&argv),
@@ -56,7 +62,9 @@ pub(super) fn launch(
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
     // SAFETY: this process has one thread, which sleeps until the child has left `stack` and
     // `child` by `exec` or exit. The child makes system calls only.
-    let pid = unsafe { libc::clone(enter, stack.as_mut_ptr_range().end.cast(), flags, (&raw mut child).cast()) };
+    let pid = unsafe {
+        libc::clone(enter, stack.as_mut_ptr_range().end.cast(), flags, (&raw mut child).cast())
+    };
     let pid = checked(pid);
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     child.failure.map_or(Ok(()), Err)?;
@@ -71,8 +79,10 @@ fn find(command: &Command) -> Result<PathBuf, Errno> {
     }
     let path = command.env.iter().find(|(name, _)| name == "PATH");
     let mut failure = Errno::NOENT;
-    for directory in std::env::split_paths(path.map_or(OsStr::new(DEFAULT_PATH), |(_, path)| path)) {
-        let candidate = if directory.as_os_str().is_empty() { Path::new(".") } else { &directory }.join(name);
+    for directory in std::env::split_paths(path.map_or(OsStr::new(DEFAULT_PATH), |(_, path)| path))
+    {
+        let candidate =
+            if directory.as_os_str().is_empty() { Path::new(".") } else { &directory }.join(name);
         match candidate.is_file().then(|| rustix::fs::access(&candidate, Access::EXEC_OK)) {
             Some(Ok(())) => return Ok(candidate),
             Some(Err(errno)) => failure = errno,

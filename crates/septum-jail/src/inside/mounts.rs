@@ -8,26 +8,35 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
-use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags, mount, move_mount, open_tree};
+use rustix::mount::{
+    MountFlags, MoveMountFlags, OpenTreeFlags, mount, mount_bind, mount_bind_recursive, move_mount,
+    open_tree,
+};
 
-use super::root::shown;
+use super::root::Shown;
 use crate::error::{During, namespace_remedy};
 use crate::identity::{GUEST, set_attributes};
 use crate::{Result, Source, Upper};
 
 /// A staging directory that stays empty: a read-only overlay needs two layers.
 pub(super) const EMPTY: &str = "empty";
+/// The staging directory where the box's `/proc` waits for its place.
+pub(super) const PROC: &str = "proc";
 
-const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
+pub(super) const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
 pub(super) fn bind(source: &Path, at: &Path, writable: bool) -> Result<()> {
     let bind = || {
+        // A staging directory has the right attributes already, and this is quicker.
+        if writable && source.is_relative() {
+            return open(at).and_then(|_| Ok(mount_bind_recursive(source, at)?));
+        }
         let tree = clone(source, OpenTreeFlags::AT_RECURSIVE)?;
         let access = if writable { libc::MOUNT_ATTR_NODEV } else { libc::MOUNT_ATTR_RDONLY };
         set_attributes(&tree, libc::MOUNT_ATTR_NOSUID | access, None, libc::AT_RECURSIVE as u32)?;
         attach(&tree, at)
     };
-    bind().during(format_args!("show {} at {}", source.display(), shown(at)))
+    bind().during(format_args!("show {} at {}", source.display(), Shown(at)))
 }
 
 pub(super) fn view(source: &Path, cover: Option<&Path>, at: &Path, as_guest: bool) -> Result<()> {
@@ -46,14 +55,14 @@ pub(super) fn view(source: &Path, cover: Option<&Path>, at: &Path, as_guest: boo
 pub(super) fn overlay(lowers: &[Source], upper: &Upper, at: &Path) -> Result<()> {
     // Without `volatile`, unmounting syncs the whole filesystem of the upper layer.
     let options = [
-        b"userxattr,volatile,lowerdir=".to_vec(),
+        b"userxattr,volatile,index=off,lowerdir=".to_vec(),
         escaped(lowers.iter().map(|lower| lower.0.as_path())),
         b",upperdir=".to_vec(),
         escaped([upper.dir.0.as_path()]),
         b",workdir=".to_vec(),
         escaped([upper.work.0.as_path()]),
     ];
-    let step = format_args!("stage {}", shown(at));
+    let step = format_args!("stage {}", Shown(at));
     mount_overlay(&options.concat(), at, MountFlags::empty()).during(step).map_err(|error| {
         error.remedy(match lowers.iter().any(|lower| has_mounts_beneath(&lower.0)) {
             true => {
@@ -68,22 +77,33 @@ pub(super) fn overlay(lowers: &[Source], upper: &Upper, at: &Path) -> Result<()>
     })
 }
 
-pub(super) fn proc(at: &Path, root: bool) -> Result<()> {
-    mount("proc", at, "proc", INERT | MountFlags::NOEXEC, None)
+pub(super) fn proc(root: bool) -> Result<()> {
+    mount("proc", PROC, "proc", INERT | MountFlags::NOEXEC, None)
         .during("mount the box's /proc")
         .map_err(|error| error.remedy(namespace_remedy()))?;
-    if !root {
-        return Ok(());
-    }
-    // Root owns the kernel's own entries and needs no capability to read, write or chmod them.
-    for entry in std::fs::read_dir(at).during("list /proc")?.flatten() {
-        let Ok(metadata) = entry.metadata() else { continue };
-        if metadata.is_symlink() || entry.file_name() == "1" {
+    if root { guard_proc().during("guard the box's /proc") } else { Ok(()) }
+}
+
+/// Root owns the kernel's own entries, and needs no capability to read, write or chmod them.
+fn guard_proc() -> io::Result<()> {
+    let copy = Path::new("proc-read-only");
+    std::fs::create_dir(copy)?;
+    mount_bind(PROC, copy)?;
+    set_attributes(&open(copy)?, libc::MOUNT_ATTR_RDONLY, None, 0)?;
+    for entry in std::fs::read_dir(PROC)? {
+        let entry = entry?;
+        if entry.file_type()?.is_symlink() || entry.file_name() == "1" {
             continue;
         }
-        let path = entry.path();
-        let hidden = Path::new(if metadata.is_dir() { EMPTY } else { "/dev/null" });
-        bind(if is_public(&metadata) { &path } else { hidden }, &path, false)?;
+        match entry.metadata()? {
+            metadata if is_public(&metadata) => {
+                mount_bind(copy.join(entry.file_name()), entry.path())?
+            }
+            metadata => {
+                let blank = Path::new(if metadata.is_dir() { EMPTY } else { "/dev/null" });
+                bind(blank, &entry.path(), false).map_err(io::Error::other)?;
+            }
+        }
     }
     Ok(())
 }

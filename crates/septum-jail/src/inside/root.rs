@@ -6,71 +6,86 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Timespec, Timestamps};
-use rustix::mount::{MountFlags, MountPropagationFlags, UnmountFlags};
+use rustix::mount::{MountPropagationFlags, UnmountFlags};
 
 use super::mounts;
 use crate::error::{During, namespace_remedy};
-use crate::{Entry, Identity, Mount, Plan, Result, STAGING, Step};
+use crate::{Entry, Identity, Mount, Result, STAGING, Step};
 
-/// Gives the backstage, if the plan has one.
-pub(super) fn build(
-    plan: &Plan,
-    adopted: Vec<OwnedFd>,
+/// The staging area, which is the current directory until [`Self::finish`].
+pub(super) struct Builder {
     identity: Identity,
-) -> Result<Option<OwnedFd>> {
-    rustix::process::umask(Mode::empty());
-    if identity.root {
-        rustix::thread::set_thread_groups(&[]).during("drop root's groups")?;
+    /// The first whiteout: a further name for it costs less than a new inode.
+    whiteout: Option<PathBuf>,
+    backstage: Option<OwnedFd>,
+}
+
+impl Builder {
+    pub(super) fn new(identity: Identity) -> Result<Self> {
+        rustix::process::umask(Mode::empty());
+        if identity.root {
+            rustix::thread::set_thread_groups(&[]).during("drop root's groups")?;
+        }
+        stage().during("make the box's first mount").map_err(|e| e.remedy(namespace_remedy()))?;
+        mounts::proc(identity.root)?;
+        Ok(Self { identity, whiteout: None, backstage: None })
     }
-    stage(plan).during("make the box's first mount").map_err(|e| e.remedy(namespace_remedy()))?;
-    let mut adopted = adopted.into_iter();
-    let (mut whiteout, mut backstage) = (None, None);
-    for step in &plan.steps {
-        match step {
-            Step::Make { path, entry } => make(path, entry, &mut whiteout)
-                .during(format_args!("create {} in the box", shown(path)))?,
+
+    pub(super) fn carry_out(&mut self, steps: &[Step], adopted: Vec<OwnedFd>) -> Result<()> {
+        let mut adopted = adopted.into_iter();
+        steps.iter().try_for_each(|step| match step {
+            Step::Make { path, entry } => make(path, entry, &mut self.whiteout)
+                .during(format_args!("create {} in the box", Shown(path))),
             Step::Stamp { path, mode, mtime } => stamp(path, *mode, *mtime)
-                .during(format_args!("set the mode of {} in the box", shown(path)))?,
+                .during(format_args!("set the mode of {} in the box", Shown(path))),
             Step::Mount { at, mount } => match mount {
-                Mount::Bind { source, writable } => mounts::bind(&source.0, at, *writable)?,
+                Mount::Bind { source, writable } => mounts::bind(&source.0, at, *writable),
                 Mount::View { source, cover, as_guest } => {
                     let cover = cover.as_ref().map(|cover| cover.0.as_path());
-                    mounts::view(&source.0, cover, at, *as_guest && identity.root)?;
+                    mounts::view(&source.0, cover, at, *as_guest && self.identity.root)
                 }
-                Mount::Overlay { lowers, upper } => mounts::overlay(lowers, upper, at)?,
+                Mount::Overlay { lowers, upper } => mounts::overlay(lowers, upper, at),
                 Mount::Adopted { source, .. } => adopted
                     .next()
                     .map_or(Err(io::ErrorKind::NotFound.into()), |tree| mounts::attach(&tree, at))
-                    .during(format_args!("show {}", source.0.display()))?,
+                    .during(format_args!("show {}", source.0.display())),
                 Mount::Proc => {
-                    backstage = Some(mounts::open(at).during("open the backstage")?);
-                    mounts::proc(at, identity.root)?;
+                    self.backstage = Some(mounts::open(at).during("open the backstage")?);
+                    rustix::mount::mount_move(mounts::PROC, at).during("place the box's /proc")
                 }
-                Mount::Devpts => mounts::devpts(at)?,
+                Mount::Devpts => mounts::devpts(at),
             },
-        }
+        })
     }
-    enter().during("enter the new root").map(|()| backstage)
+
+    /// Moves into the new root, and gives the backstage.
+    pub(super) fn finish(self, tmpfs_bytes: u64) -> Result<Option<OwnedFd>> {
+        rustix::mount::mount_remount(".", mounts::INERT, format!("size={tmpfs_bytes}"))
+            .during("limit the box's temporary space")?;
+        enter().during("enter the new root").map(|()| self.backstage)
+    }
 }
 
 /// A staging path as the workload would name it.
-pub(super) fn shown(path: &Path) -> String {
-    Path::new("/").join(path.strip_prefix("root").unwrap_or(path)).display().to_string()
+pub(super) struct Shown<'a>(pub &'a Path);
+
+impl std::fmt::Display for Shown<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        Path::new("/").join(self.0.strip_prefix("root").unwrap_or(self.0)).display().fmt(f)
+    }
 }
 
-fn stage(plan: &Plan) -> io::Result<()> {
+fn stage() -> io::Result<()> {
     rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
-    let options = std::ffi::CString::new(format!("mode=755,size={}", plan.tmpfs_bytes))?;
-    let flags = MountFlags::NOSUID | MountFlags::NODEV;
-    rustix::mount::mount("tmpfs", STAGING, "tmpfs", flags, options.as_c_str())?;
+    rustix::mount::mount("tmpfs", STAGING, "tmpfs", mounts::INERT, c"mode=755")?;
     rustix::process::chdir(STAGING)?;
     rustix::fs::mkdir(mounts::EMPTY, Mode::from(0o755))?;
+    rustix::fs::mkdir(mounts::PROC, Mode::from(0o755))?;
     rustix::fs::mkdir("root", Mode::from(0o755))?;
     // Only a mount can become the root.
     Ok(rustix::mount::mount_bind("root", "root")?)
 }
 
-/// `whiteout` remembers the first one: a further name for it costs less than a new inode.
 fn make(path: &Path, entry: &Entry, whiteout: &mut Option<PathBuf>) -> io::Result<()> {
     match (entry, &whiteout) {
         (Entry::Dir { mode }, _) => rustix::fs::mkdir(path, Mode::from(*mode))?,

@@ -6,9 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::process::{
-    Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group,
-};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group};
 use rustix::termios::tcsetpgrp;
 
 use super::launch::launch;
@@ -22,13 +20,19 @@ use crate::{JobEvent, JobOrder, Processes, Result, Stdio, fork};
 type Supervisor = Channel<JobEvent, JobOrder>;
 
 /// Confines itself, then waits for its command, so that all this can be done ahead of need.
-pub(super) fn run(supervisor: &Supervisor, network: Option<OwnedFd>, walls: &Walls) -> io::Result<()> {
+pub(super) fn run(
+    supervisor: &Supervisor,
+    network: Option<OwnedFd>,
+    walls: &Walls,
+) -> io::Result<()> {
     // Signals meant for the command, or for everyone, must not end its shepherd.
     use Signal as S;
     let caught = [S::CHILD, S::HUP, S::INT, S::QUIT, S::TERM, S::TSTP, S::TTOU];
     signals::mask(libc::SIG_BLOCK, &caught);
     match confine(supervisor, network, walls) {
-        Ok(listener) => supervisor.send_with(&JobEvent::Confined(Ok(())), &[Some(listener.as_fd())])?,
+        Ok(listener) => {
+            supervisor.send_with(&JobEvent::Confined(Ok(())), &[Some(listener.as_fd())])?
+        }
         Err(error) => return supervisor.send(&JobEvent::Confined(Err(error))),
     }
     close_all_but([supervisor.as_fd()])?;
@@ -37,7 +41,8 @@ pub(super) fn run(supervisor: &Supervisor, network: Option<OwnedFd>, walls: &Wal
     while signals.take().is_some() {}
     let Stdio { streams, terminal } = Stdio::from_slots(&mut slots);
     let failed = |error: io::Error, in_cwd| {
-        supervisor.send(&JobEvent::Failed { errno: error.raw_os_error().unwrap_or(libc::EINVAL), in_cwd })
+        supervisor
+            .send(&JobEvent::Failed { errno: error.raw_os_error().unwrap_or(libc::EINVAL), in_cwd })
     };
     rustix::process::umask(Mode::from(command.umask));
     if let Err(errno) = rustix::process::chdir(&command.cwd.0) {
@@ -54,7 +59,8 @@ fn confine(supervisor: &Supervisor, network: Option<OwnedFd>, walls: &Walls) -> 
     if let Some(network) = network {
         network::enter(&network)?;
     }
-    close_all_but(walls.descriptors().chain([supervisor.as_fd()])).during("close init's descriptors")?;
+    close_all_but(walls.descriptors().chain([supervisor.as_fd()]))
+        .during("close init's descriptors")?;
     rustix::process::setsid().during("start a session")?;
     rustix::process::set_child_subreaper(Some(getpid())).during("adopt orphans")?;
     walls.raise()
@@ -69,7 +75,12 @@ fn close_all_but<'a>(keep: impl IntoIterator<Item = BorrowedFd<'a>>) -> io::Resu
     }
 }
 
-fn tend(supervisor: &Supervisor, signals: &Signals, pid: Pid, terminal: Option<OwnedFd>) -> io::Result<()> {
+fn tend(
+    supervisor: &Supervisor,
+    signals: &Signals,
+    pid: Pid,
+    terminal: Option<OwnedFd>,
+) -> io::Result<()> {
     loop {
         let [order, signal] = readable([Some(supervisor.as_fd()), Some(signals.as_fd())], None)?;
         if signal {

@@ -34,15 +34,25 @@ pub(super) struct Walls {
 }
 
 impl Walls {
-    pub(super) fn new(plan: &Plan, cgroup_tasks: Vec<OwnedFd>, identity: Identity) -> Result<Self> {
+    /// The part that is the same for every plan.
+    pub(super) fn new(identity: Identity) -> Result<Self> {
         empty_bounding_set().during("drop capabilities")?;
+        let filter = seccomp::Program::new(identity.uid == 0);
         Ok(Self {
-            cgroup_tasks,
-            ruleset: plan.landlock.as_deref().map(ruleset).transpose()?,
-            filter: seccomp::Program::new(identity.uid == 0),
-            rlimits: plan.rlimits.clone(),
-            processors: plan.processors.map(choose).transpose().during("choose processors")?,
+            cgroup_tasks: Vec::new(),
+            ruleset: None,
+            filter,
+            rlimits: Rlimits::default(),
+            processors: None,
         })
+    }
+
+    /// The rest, from within the new root.
+    pub(super) fn fit(&mut self, plan: &Plan, cgroup_tasks: Vec<OwnedFd>) -> Result<()> {
+        self.ruleset = plan.landlock.as_deref().map(ruleset).transpose()?;
+        self.processors = plan.processors.map(choose).transpose().during("choose processors")?;
+        (self.cgroup_tasks, self.rlimits) = (cgroup_tasks, plan.rlimits.clone());
+        Ok(())
     }
 
     /// The descriptors that [`Self::raise`] needs.

@@ -7,7 +7,7 @@ use septum_jail::{Access, BACKSTAGE, Entry, Grant, Mount, Source, Step};
 
 /// Things are placed by their path in the box, in any order.
 #[derive(Default)]
-pub(super) struct Layout {
+pub(crate) struct Layout {
     places: BTreeMap<PathBuf, Place>,
     /// Staging entries, all made before any layer is mounted.
     entries: Vec<Step>,
@@ -16,8 +16,13 @@ pub(super) struct Layout {
     sources: Vec<Step>,
     grants: Vec<Grant>,
     layers: usize,
+    /// The places whose steps have been taken already.
+    built: HashSet<PathBuf>,
+    /// What no view shows.
+    state: PathBuf,
 }
 
+#[derive(Clone)]
 enum Place {
     Entry(Entry),
     /// A directory whose first contents we choose, by making them in `skeleton`.
@@ -33,6 +38,32 @@ enum Place {
 }
 
 impl Layout {
+    pub(super) fn new(state: &Path) -> Self {
+        Self { state: state.to_owned(), ..Self::default() }
+    }
+
+    /// Shows the host's directory `real` at `at`, without the `hidden` names or Septum's state.
+    pub(super) fn view(&mut self, at: &Path, real: &Path, hidden: &[PathBuf]) {
+        let state = self.state.strip_prefix(real).ok().map(Path::to_owned);
+        let hidden = hidden.iter().cloned().chain(state).map(|name| (name, Entry::Whiteout));
+        self.covered(at, real, hidden.collect(), false);
+    }
+
+    /// As [`Self::view`], with `entries` in place of the host's.
+    pub(super) fn covered(
+        &mut self,
+        at: &Path,
+        real: &Path,
+        entries: Vec<(PathBuf, Entry)>,
+        as_guest: bool,
+    ) {
+        let cover = (!entries.is_empty()).then(|| self.layer());
+        if let Some(cover) = &cover {
+            entries.into_iter().for_each(|(name, entry)| self.make(cover.join(name), entry));
+        }
+        self.mount(at, Mount::View { source: real.into(), cover: cover.map(Into::into), as_guest });
+    }
+
     /// A file, link or empty directory. It is left out where the host's own is in view.
     pub(super) fn entry(&mut self, at: impl Into<PathBuf>, entry: Entry) {
         self.places.entry(at.into()).or_insert(Place::Entry(entry));
@@ -45,18 +76,18 @@ impl Layout {
     /// A writable directory, bound from the staging path `source`.
     pub(super) fn ours(&mut self, at: &Path, source: PathBuf, skeleton: PathBuf) {
         self.directory(&skeleton, 0o755);
-        self.places.insert(at.to_owned(), Place::Ours { source, skeleton });
+        self.place(at.to_owned(), Place::Ours { source, skeleton });
         self.grant(at, Access::All);
     }
 
     pub(super) fn mount(&mut self, at: impl Into<PathBuf>, mount: Mount) {
-        self.places.insert(at.into(), Place::Theirs { mount, is_dir: true });
+        self.place(at.into(), Place::Theirs { mount, is_dir: true });
     }
 
     /// Binds one file, device or socket, read-only.
     pub(super) fn file(&mut self, at: impl Into<PathBuf>, source: impl Into<PathBuf>) {
         let mount = Mount::Bind { source: Source(source.into()), writable: false };
-        self.places.insert(at.into(), Place::Theirs { mount, is_dir: false });
+        self.place(at.into(), Place::Theirs { mount, is_dir: false });
     }
 
     pub(super) fn grant(&mut self, path: impl Into<PathBuf>, access: Access) {
@@ -121,37 +152,55 @@ impl Layout {
         at
     }
 
-    pub(super) fn compile(mut self) -> (Vec<Step>, Vec<Grant>) {
-        let mut mounts = Vec::new();
-        // The places that enclose the current one, each with its skeleton if it has one.
-        let mut enclosing = vec![(PathBuf::from("/"), Some(PathBuf::from("root")))];
-        for (at, place) in std::mem::take(&mut self.places) {
-            enclosing.retain(|(outer, _)| at.starts_with(outer));
-            let spot = enclosing.last().and_then(|(outer, skeleton)| {
-                Some(skeleton.as_ref()?.join(at.strip_prefix(outer).ok()?))
-            });
+    /// The steps for all that was placed since the last call.
+    pub(super) fn compile(&mut self) -> Vec<Step> {
+        let (places, mut mounts) = (std::mem::take(&mut self.places), Vec::new());
+        // The places that enclose the current one: its skeleton if it has one, and whether a new
+        // mount there covers what was built beneath.
+        let mut enclosing = vec![(Path::new("/"), Some(PathBuf::from("root")), false)];
+        for (at, place) in &places {
+            while enclosing.pop_if(|(outer, ..)| !at.starts_with(outer)).is_some() {}
+            let Some((outer, skeleton, covered)) = enclosing.last() else { continue };
+            let due = *covered || !self.built.contains(at);
+            let spot = skeleton.as_ref().zip(at.strip_prefix(outer).ok()).map(|(a, b)| a.join(b));
+            let skeleton = match place {
+                Place::Entry(Entry::Dir { .. }) => spot.clone(),
+                Place::Ours { skeleton, .. } => Some(skeleton.clone()),
+                _ => None,
+            };
+            enclosing.push((at, skeleton, *covered || (due && !matches!(place, Place::Entry(_)))));
+            if !due {
+                continue;
+            }
             let directory = Entry::Dir { mode: 0o755 };
-            let (entry, mount, skeleton) = match place {
-                Place::Entry(entry @ Entry::Dir { .. }) => (entry, None, spot.clone()),
-                Place::Entry(entry) => (entry, None, None),
-                Place::Ours { source, skeleton } => {
-                    let bind = Mount::Bind { source: source.into(), writable: true };
-                    (directory, Some(bind), Some(skeleton))
+            let (entry, mount) = match place.clone() {
+                Place::Entry(entry) => (entry, None),
+                Place::Ours { source, .. } => {
+                    (directory, Some(Mount::Bind { source: source.into(), writable: true }))
                 }
-                Place::Theirs { mount, is_dir: true } => (directory, Some(mount), None),
-                Place::Theirs { mount, is_dir: false } => {
-                    (Entry::File { bytes: Vec::new(), mode: 0o644 }, Some(mount), None)
+                Place::Theirs { mount, is_dir: true } => (directory, Some(mount)),
+                Place::Theirs { mount, .. } => {
+                    (Entry::File { bytes: Vec::new(), mode: 0o644 }, Some(mount))
                 }
             };
             if let Some(spot) = spot {
                 self.make(spot, entry);
             }
-            let inside = Path::new("root").join(at.strip_prefix("/").unwrap_or(&at));
+            let inside = Path::new("root").join(at.strip_prefix("/").unwrap_or(at));
             mounts.extend(mount.map(|mount| Step::Mount { at: inside, mount }));
-            enclosing.push((at, skeleton));
+            self.built.insert(at.clone());
         }
-        self.entries.extend(self.sources.into_iter().chain(mounts));
-        (self.entries, self.grants)
+        self.places = places;
+        self.entries.drain(..).chain(self.sources.drain(..)).chain(mounts).collect()
+    }
+
+    pub(super) fn grants(self) -> Vec<Grant> {
+        self.grants
+    }
+
+    fn place(&mut self, at: PathBuf, place: Place) {
+        self.built.remove(&at);
+        self.places.insert(at, place);
     }
 
     fn lacks(&self, directory: &Path) -> bool {

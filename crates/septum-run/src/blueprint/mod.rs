@@ -10,11 +10,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use environment::{Environment, environment};
-use layout::Layout;
+pub(crate) use layout::Layout;
 use septum_changes::{Layer, Stage};
 use septum_jail::{Access, Entry, Identity, Mount, Plan, Source, Step, Upper};
 use septum_policy::Policy;
 use septum_project::{HomeFile, Shim, ShimKind};
+pub(crate) use system::begin;
 
 use crate::error::{At, Error, Result};
 use crate::limits::{Cgroup, Limits};
@@ -28,6 +29,8 @@ const SKELETON_BYTES: u64 = 16 << 20;
 
 /// What a plan is made from. All paths are real but `home_as_given`.
 pub(crate) struct Site<'a> {
+    /// From [`begin`].
+    pub layout: Layout,
     pub identity: Identity,
     pub home: &'a Path,
     pub home_as_given: &'a Path,
@@ -61,7 +64,7 @@ pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Resu
         site.stage.layers().filter(|layer| layer.tree.survey.is_some()).collect();
     let trees = layers.iter().map(|layer| Scene::place(scene, &layer.tree.real)).collect();
     let mut blueprint = Blueprint {
-        layout: Layout::default(),
+        layout: site.layout,
         identity,
         home,
         home_as_given,
@@ -70,7 +73,6 @@ pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Resu
         scene,
         trees,
     };
-    blueprint.system();
     blueprint.home(site.scratch, site.home_files)?;
     site.policy.files.read.iter().try_for_each(|path| blueprint.readable(path))?;
     blueprint.toolchains();
@@ -79,11 +81,10 @@ pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Resu
         blueprint.layout.backstage(live::RUN, site.run, true);
     }
     blueprint.furnish(site.furnishings)?;
-    let (steps, grants) = blueprint.layout.compile();
     Ok(Plan {
         tmpfs_bytes: limits.disk.min(1 << 50) + SKELETON_BYTES,
-        steps,
-        landlock: Some(grants),
+        steps: blueprint.layout.compile(),
+        landlock: Some(blueprint.layout.grants()),
         rlimits: limits.rlimits(cgroup),
         processors: limits.cpus.map(|cpus| cpus.ceil() as usize),
     })
@@ -127,7 +128,7 @@ impl Blueprint<'_> {
         let metadata = real.metadata().at("show", path)?;
         if self.is_writable(&real) || self.layout.shows(&real) {
         } else if metadata.is_dir() {
-            self.view(&real, &real, &[]);
+            self.layout.view(&real, &real, &[]);
         } else if metadata.is_file() {
             self.layout.file(&real, &real);
         } else {

@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use septum_jail::{Access, Entry, GATEWAY, Mount};
+use septum_jail::{Access, Entry, GATEWAY, Identity, Mount, Shell};
 
-use super::Blueprint;
+use super::Layout;
+use crate::Result;
 
 /// Shown read-only. Where one is a link, as `/bin` mostly is, the box has the same link.
 const SYSTEM: &[&str] = &[
@@ -38,15 +39,31 @@ const LINKS: &[(&str, &str)] = &[
     ("/var/run", "/run"),
 ];
 
-impl Blueprint<'_> {
-    pub(super) fn system(&mut self) {
+/// Sets init to work on this part, while the supervisor works out the rest.
+pub(crate) fn begin(shell: &mut Shell, home: &Path, state: &Path) -> Result<Layout> {
+    let mut system = System { layout: Layout::new(state), identity: shell.identity(), home };
+    system.place();
+    shell.prepare(system.layout.compile())?;
+    // Only now, since it covers the backstage.
+    system.layout.mount("/proc", Mount::Proc);
+    Ok(system.layout)
+}
+
+struct System<'a> {
+    layout: Layout,
+    identity: Identity,
+    home: &'a Path,
+}
+
+impl System<'_> {
+    fn place(&mut self) {
         for directory in SYSTEM.iter().map(Path::new) {
             match fs::read_link(directory) {
                 Ok(target) => self.layout.link(directory, target),
                 // "Not a link", as opposed to "not there".
                 Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => {
                     if let Ok(real) = directory.canonicalize() {
-                        self.view(directory, &real, &[]);
+                        self.layout.view(directory, &real, &[]);
                     }
                 }
                 Err(_) => {}
@@ -63,7 +80,6 @@ impl Blueprint<'_> {
             self.layout.link(link, target);
         }
         self.layout.mount("/dev/pts", Mount::Devpts);
-        self.layout.mount("/proc", Mount::Proc);
         for temporary in ["/tmp", "/var/tmp", "/dev/shm", "/run"].map(Path::new) {
             let source = Path::new("tmp").join(temporary.to_string_lossy().replace('/', "-"));
             self.layout.directory(&source, 0o1777);
@@ -74,23 +90,6 @@ impl Blueprint<'_> {
         self.layout.grant("/", Access::Read);
         self.layout.grant("/dev", Access::Write);
         self.layout.grant("/proc", Access::Write);
-    }
-
-    /// Shows the host's directory `real` at `at`, without the `hidden` names or Septum's state.
-    pub(super) fn view(&mut self, at: &Path, real: &Path, hidden: &[PathBuf]) {
-        let state = self.state.strip_prefix(real).ok().map(Path::to_owned);
-        let hidden: Vec<_> =
-            hidden.iter().cloned().chain(state).map(|n| (n, Entry::Whiteout)).collect();
-        self.covered(at, real, hidden, false);
-    }
-
-    fn covered(&mut self, at: &Path, real: &Path, entries: Vec<(PathBuf, Entry)>, as_guest: bool) {
-        let cover = (!entries.is_empty()).then(|| self.layout.layer());
-        if let Some(cover) = &cover {
-            entries.into_iter().for_each(|(name, entry)| self.layout.make(cover.join(name), entry));
-        }
-        let cover = cover.map(Into::into);
-        self.layout.mount(at, Mount::View { source: real.into(), cover, as_guest });
     }
 
     fn etc(&mut self) {
@@ -118,7 +117,7 @@ impl Blueprint<'_> {
         }
         let entries =
             files.into_iter().map(|(name, bytes)| (name, Entry::File { bytes, mode: 0o644 }));
-        self.covered(Path::new("/etc"), Path::new("/etc"), entries.collect(), true);
+        self.layout.covered(Path::new("/etc"), Path::new("/etc"), entries.collect(), true);
     }
 
     /// The account files, where they lack the caller: a directory service's user, for instance.

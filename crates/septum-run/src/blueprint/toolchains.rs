@@ -134,7 +134,7 @@ impl Blueprint<'_> {
         }
         let names = entries.flatten().map(|entry| entry.file_name());
         let hidden: Vec<PathBuf> = names.filter(|name| !keep(name)).map(PathBuf::from).collect();
-        self.view(&at, &real, &hidden);
+        self.layout.view(&at, &real, &hidden);
     }
 
     /// The real path, unless showing it would give away more than a tool.

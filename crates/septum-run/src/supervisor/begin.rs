@@ -13,10 +13,10 @@ use septum_project::{HomeFile, Project, SurveyOptions};
 use serde_json::json;
 
 use super::finish::{CGROUPS, abandon};
-use super::monitor::{self, Alarm, Bells};
-use super::{Run, Shared, lock, recover, spawn};
+use super::monitor::{Alarm, Bells, Monitor};
+use super::{Run, Shared, lock, recover, threads};
 use crate::authority::{Authority, Hooks, Scrubber};
-use crate::blueprint::{self, Site};
+use crate::blueprint::{self, Layout, Site};
 use crate::config::{self, Sources};
 use crate::error::{At, Error, Result};
 use crate::fingerprint::{Enforced, note_lease};
@@ -64,27 +64,25 @@ impl Run {
     /// `remark` gets what the person should know.
     pub fn begin(mut setup: Setup, remark: &dyn Fn(&str)) -> Result<Self> {
         // First, so that init makes its namespaces while the rest is worked out.
-        let shell = Shell::new()?;
+        let mut shell = Shell::new()?;
         let store = setup.store.take().map_or_else(Store::open, Ok)?;
+        let scene = setup.scene.as_ref();
+        let [home, home_as_given] = scene.map_or_else(own_home, |scene| scene.home.clone());
+        let layout =
+            blueprint::begin(&mut shell, &home, scene.map_or(store.root(), |scene| &scene.state))?;
         recover(&store, remark)?;
 
         let septum = setup.septum.take().unwrap_or("/proc/self/exe".into());
         if let Some(scene) = &setup.scene {
-            let ([home, home_as_given], policy) =
-                (scene.home.clone(), Arc::new(scene.policy.clone()));
+            let policy = Arc::new(scene.policy.clone());
             let project = Project { root: scene.trees[0].1.clone(), git_dir: None, remark: None };
             let (identity, mode) = (shell.identity(), policy.run.mode.unwrap_or_default());
             let ground = Ground { identity, home, home_as_given, project, policy, mode, septum };
             let command = Launch { cwd: scene.cwd.clone().map(Into::into), ..Launch::default() };
-            return ground.start(shell, &store, Vec::new(), command, &setup);
+            return ground.start((shell, layout), &store, Vec::new(), command, &setup);
         }
 
         let cwd = std::env::current_dir().during("find the current directory")?;
-        let home_as_given =
-            std::env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some());
-        let home_as_given: PathBuf =
-            home_as_given.unwrap_or("/home/user".into()).components().collect();
-        let home = home_as_given.canonicalize().unwrap_or_else(|_| home_as_given.clone());
         let project = Project::discover(&cwd, &home)?;
 
         let words: Vec<String> =
@@ -117,14 +115,21 @@ impl Run {
         Scrubber::new(&loaded.policy).scrub_args(&mut words);
         let (identity, policy) = (shell.identity(), Arc::new(loaded.policy));
         let ground = Ground { identity, home, home_as_given, project, policy, mode, septum };
-        ground.start(shell, &store, words, command, &setup)
+        ground.start((shell, layout), &store, words, command, &setup)
     }
+}
+
+/// The home's real path, and the name that the caller knows it by.
+fn own_home() -> [PathBuf; 2] {
+    let given = std::env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some());
+    let given: PathBuf = given.unwrap_or("/home/user".into()).components().collect();
+    [given.canonicalize().unwrap_or_else(|_| given.clone()), given]
 }
 
 impl Ground {
     fn start(
         self,
-        shell: Shell,
+        begun: (Shell, Layout),
         store: &Store,
         words: Vec<String>,
         command: Launch,
@@ -132,20 +137,19 @@ impl Ground {
     ) -> Result<Run> {
         let dir = store.create_run(&self.project.root, self.policy.run.name.as_deref(), words)?;
         let id = dir.id().to_owned();
-        let started = self.build(shell, dir, setup).and_then(|(shared, listener)| {
+        let started = self.build(begun, dir, setup).and_then(|(shared, monitor)| {
             shared.watch_live_trees()?;
-            let watched = shared.clone();
-            Ok(Run { monitor: spawn(move || monitor::run(&watched, &listener))?, shared, command })
+            Ok(Run { monitor: monitor.start(shared.clone())?.into(), shared, command })
         });
         started.inspect_err(|error| abandon(store, &id, error))
     }
 
     fn build(
         self,
-        shell: Shell,
+        (shell, layout): (Shell, Layout),
         dir: RunDir,
         setup: &Setup,
-    ) -> Result<(Arc<Shared>, UnixListener)> {
+    ) -> Result<(Arc<Shared>, Monitor)> {
         let (store, policy) = (dir.store(), &self.policy);
         let project_dir = store.project_dir(&self.project.root)?;
         let scratch = Scratch::new(
@@ -163,6 +167,7 @@ impl Ground {
         let mut limits = Limits::new(policy, store.root());
         let cgroup = Cgroup::locate(dir.id(), shell.pid(), &mut limits);
         let site = Site {
+            layout,
             identity: self.identity,
             home: &self.home,
             home_as_given: &self.home_as_given,
@@ -183,6 +188,7 @@ impl Ground {
             cgroup.as_ref().map(|cgroup| cgroup.create(&limits)).transpose()?.unwrap_or_default();
 
         let (alarm, terminals) = (Arc::new(Alarm::new()?), Arc::<Bells>::default());
+        let litter = plan.litter();
         let (jail, opened) = shell.build(plan, &joined, || -> Result<_> {
             network.furnish()?;
             let mut env = blueprint::environment(policy, &self.home_as_given, dir.id());
@@ -190,9 +196,12 @@ impl Ground {
             scene.inspect(|scene| env.clone_from(&scene.env));
             let listener = control::with_address(dir.path(), UnixListener::bind)
                 .at("listen in", dir.path())?;
-            Ok((self.open_records(&dir, &start, &alarm, &terminals)?, env, listener))
+            let records = self.open_records(&dir, &start, &alarm, &terminals)?;
+            let signals = terminal::catch_signals()?;
+            threads::prepare()?;
+            Ok((records, env, listener, signals))
         })?;
-        let ((log, authority), env, listener) = opened?;
+        let ((log, authority), env, listener, signals) = opened?;
         let (identity, home, run) = (self.identity, self.home.clone(), dir.path().to_owned());
         let site = live::Site { identity, policy: policy.clone(), home, run, project_dir };
         let covers = Live::start(site, &jail, &stage)?;
@@ -216,7 +225,7 @@ impl Ground {
             [dir.path().to_owned()].into_iter().chain(live.map(|layer| layer.tree.real.clone()));
         let shared = Arc::new(Shared {
             watchdog: Mutex::new(Watchdog::new(limits, Disk::new(written))),
-            signals: terminal::catch_signals()?,
+            signals,
             project: self.project.root,
             mode: self.mode,
             stays_up: setup.stays_up,
@@ -242,7 +251,7 @@ impl Ground {
         });
         *lock(&shared.attached) =
             Some(shared.attach_network(shared.jail.network(), shared.authority.run())?);
-        Ok((shared, listener))
+        Ok((shared, Monitor { listener, litter }))
     }
 
     /// The trees that the workload may change, each surveyed for secrets.

@@ -184,7 +184,13 @@ impl Tender<'_> {
                     n.finish(errno.map_or(Ok(()), |e| Err(Errno::from_raw_os_error(e))))
                 });
             }
-            JobEvent::Failed { errno } => {
+            JobEvent::Failed { errno, in_cwd: true } => {
+                let cwd = self.launch.cwd.as_ref().map_or(&self.shared.project, |cwd| &cwd.0);
+                let cause = Errno::from_raw_os_error(errno);
+                let remark = format!("cannot enter {} in the box: {cause}", cwd.display());
+                self.exit(super::finish::FAILED, Some(escape(&remark).into()));
+            }
+            JobEvent::Failed { errno, .. } => {
                 let program =
                     self.launch.argv.first().map(|word| word.to_string_lossy()).unwrap_or_default();
                 let (status, cause) =
@@ -271,6 +277,9 @@ impl Tender<'_> {
             });
         }
         self.tell(Event::Exited(exit));
+        if self.shared.stays_up {
+            self.shared.jail.expect_command();
+        }
     }
 
     fn tell(&self, event: Event) {

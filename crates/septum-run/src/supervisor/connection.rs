@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::limits::Watchdog;
 
 pub(super) fn serve(shared: Arc<Shared>, client: ToClient) -> Result<()> {
-    spawn(move || converse(&shared, client)).map(drop)
+    spawn(move || converse(&shared, client))
 }
 
 fn converse(shared: &Arc<Shared>, client: ToClient) {

@@ -20,7 +20,7 @@ use crate::{config, control, review};
 
 /// The gate held all changes unasked, or the run was taken over.
 pub(super) const HELD: u8 = 123;
-const FAILED: u8 = 125;
+pub(super) const FAILED: u8 = 125;
 /// The key of a run's cgroup directories in its notes.
 pub(super) const CGROUPS: &str = "cgroups";
 
@@ -57,7 +57,7 @@ impl Run {
             reached.into_iter().for_each(|limit| shared.reach(limit));
         }
         shared.end(Cause::Stopped);
-        let _ = self.monitor.join();
+        let _ = lock(&self.monitor).recv();
         let ending = shared.conclude(status);
         shared.cgroup.iter().for_each(Cgroup::remove);
         shared.jail.wait();

@@ -15,7 +15,7 @@ impl Shared {
     pub(super) fn watch_live_trees(self: &Arc<Self>) -> Result<()> {
         let shared = self.clone();
         let serve = move || shared.with_live(|live| live.serve(&*shared)).unwrap_or_default();
-        self.live.as_ref().map_or(Ok(()), |_| spawn(serve).map(drop))
+        self.live.as_ref().map_or(Ok(()), |_| spawn(serve))
     }
 
     /// A box whose covers cannot be vouched for is ended.

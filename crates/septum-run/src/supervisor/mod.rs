@@ -14,12 +14,13 @@ mod hold;
 mod live;
 mod monitor;
 mod steps;
+mod threads;
 
 use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::JoinHandle;
 
 pub use begin::Setup;
 pub use finish::{Ending, recover};
@@ -31,6 +32,7 @@ use septum_jail::Jail;
 use septum_jail::signals::Signals;
 use septum_policy::{Mode, Policy};
 pub use steps::{Check, StepReport};
+use threads::spawn;
 
 use crate::authority::Authority;
 use crate::blueprint::Environment;
@@ -48,7 +50,7 @@ use crate::{Client, Exit, Launch};
 /// A run, supervised by this process. End it with [`Run::finish`].
 pub struct Run {
     shared: Arc<Shared>,
-    monitor: JoinHandle<()>,
+    monitor: Mutex<Receiver<()>>,
     /// The command line to run, with what an agent's profile adds.
     command: Launch,
 }
@@ -177,7 +179,7 @@ impl Run {
                 shared.end(Cause::Fault("its owner left without stopping it".into()))
             });
         };
-        spawn(watch).map(drop)
+        spawn(watch)
     }
 }
 
@@ -192,8 +194,4 @@ impl Shared {
 /// No state here can be left half changed by a panic.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    std::thread::Builder::new().spawn(work).during("start a thread")
 }
