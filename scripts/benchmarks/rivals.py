@@ -15,7 +15,7 @@ def install(lab: Lab) -> None:
     subprocess.run([REPOSITORY / "scripts/need", "socat:socat", "ripgrep:rg"], check=True)
     for program, crate in CRATES.items():
         if not (cache / "bin" / program).exists():
-            subprocess.run(["cargo", "install", "--locked", "--root", cache, crate], check=True)
+            subprocess.run(["cargo", "install", "--root", cache, crate], check=True)
     if not (cache / "node_modules").exists():
         subprocess.run(["npm", "install", "--silent", "--prefix", cache, *PACKAGES], check=True)
     # The build directory may be closed to the ordinary user.
