@@ -87,14 +87,20 @@ impl Console {
         }
     }
 
-    /// Makes a full-screen program draw itself again, which it does only for a new size.
+    /// Makes a full-screen program draw itself again, which it does only for a new size. The size
+    /// has to last, since programs wait for a resize to settle and then compare.
     pub(super) fn ask_for_redraw(&self) {
-        if let Ok(mut size) = termios::tcgetwinsize(&self.output) {
-            size.ws_row = size.ws_row.saturating_sub(1);
-            let _ = termios::tcsetwinsize(&self.screen.from, size);
-            std::thread::sleep(std::time::Duration::from_millis(50));
-            self.resize();
-        }
+        let (Ok(outer), Ok(inner)) = (self.output.try_clone(), self.screen.from.try_clone()) else {
+            return;
+        };
+        let _ = std::thread::Builder::new().spawn(move || {
+            for (rows_less, millis) in [(1, 1000), (0, 0)] {
+                let Ok(mut size) = termios::tcgetwinsize(&outer) else { return };
+                size.ws_row = size.ws_row.saturating_sub(rows_less);
+                let _ = termios::tcsetwinsize(&inner, size);
+                std::thread::sleep(std::time::Duration::from_millis(millis));
+            }
+        });
     }
 
     /// Whether the command reads single keys, as programs that draw their own screen do.
