@@ -2,38 +2,43 @@
 //!
 //! The host's own state directory is only read, and only for instructions and listed settings.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use septum_policy::{Policy, Settings};
-use serde_json::Value;
+use septum_policy::Policy;
 
-use super::{Error, disk};
+use super::{Error, agent_settings, disk};
 use crate::store::Store;
 
 const MAX_INSTRUCTIONS: usize = 500;
 const MAX_DEPTH: usize = 4;
 
-/// A file for the box's home. What the project's earlier runs kept at that path goes over it.
+/// A file for the box's home. It goes over what the project's earlier runs kept at that path.
 pub struct Seed {
     /// Relative to the home.
     pub path: PathBuf,
     pub bytes: Vec<u8>,
 }
 
-/// Instructions, settings and the shared login. Costs nothing for a policy without them.
-pub fn seeds(policy: &Policy, store: &Store, home: &Path) -> Result<Vec<Seed>, Error> {
+/// Instructions, settings and the shared login. `kept` is the home as the project's earlier runs
+/// left it. Costs nothing for a policy without them.
+pub fn seeds(
+    policy: &Policy,
+    store: &Store,
+    home: &Path,
+    kept: &Path,
+    stand_ins: &BTreeMap<String, String>,
+) -> Result<Vec<Seed>, Error> {
     let mut seeds = Vec::new();
     for path in &policy.agent.instructions {
         instructions(home, path, MAX_DEPTH, &mut seeds);
     }
+    seeds.retain(|seed| kept.join(&seed.path).symlink_metadata().is_err());
     for (path, wanted) in &policy.agent.settings {
-        let unfit = || Error::Unfit { path: path.clone(), fault: "cannot hold these settings" };
-        seeds.push(Seed {
-            path: path.clone(),
-            bytes: settings(&home.join(path), wanted).ok_or_else(unfit)?.into(),
-        });
+        let text = agent_settings::compose(path, wanted, home, kept, stand_ins);
+        seeds.extend(text.map(|text| Seed { path: path.clone(), bytes: text.into() }));
     }
     for path in &policy.state.shared {
         let kept = login(store, path);
@@ -87,27 +92,4 @@ fn instructions(home: &Path, path: &Path, depth: usize, seeds: &mut Vec<Seed>) {
             }
         }
     }
-}
-
-/// A file of the host's that is missing or does not parse contributes nothing.
-fn settings(file: &Path, wanted: &Settings) -> Option<String> {
-    let is_toml = file.extension().is_some_and(|extension| extension == "toml");
-    let source = fs::read_to_string(file).unwrap_or_default();
-    let source = source.trim_start_matches('\u{feff}');
-    let own: Option<Value> =
-        if is_toml { toml::from_str(source).ok() } else { serde_json::from_str(source).ok() };
-    let mut result = Value::Object(wanted.set.clone());
-    for key in &wanted.carry {
-        if let Some(value) = own.as_ref().and_then(|own| own.pointer(&format!("/{key}"))) {
-            let mut place = &mut result;
-            for part in key.split('/') {
-                place = place
-                    .as_object_mut()?
-                    .entry(part)
-                    .or_insert_with(|| Value::Object(Default::default()));
-            }
-            *place = value.clone();
-        }
-    }
-    if is_toml { toml::to_string(&result).ok() } else { serde_json::to_string_pretty(&result).ok() }
 }

@@ -1,6 +1,7 @@
 //! The policy of a run, from its layers on disk.
 
 mod agent_home;
+mod agent_settings;
 mod disk;
 mod ecosystems;
 mod finish;

@@ -178,7 +178,7 @@ impl Ground {
             stage: &stage,
             run: dir.path(),
             scratch: &scratch,
-            home_files: self.home_files(store, &scratch)?,
+            home_files: self.home_files(store, &scratch, &network)?,
             furnishings: &furnishings,
         };
         let mut plan = blueprint::plan(site, &limits, cgroup.as_ref())?;
@@ -330,14 +330,18 @@ impl Ground {
     }
 
     /// The person's settings without their credentials, and an agent's first state.
-    fn home_files(&self, store: &Store, scratch: &Scratch) -> Result<Vec<HomeFile>> {
+    fn home_files(
+        &self,
+        store: &Store,
+        scratch: &Scratch,
+        network: &Network,
+    ) -> Result<Vec<HomeFile>> {
         let mut files = septum_project::home_settings(&self.home, &self.project.root, &|name| {
             std::env::var_os(name)
         });
         let kept = scratch.kept().join(Scratch::HOME);
-        let seeds = config::seeds(&self.policy, store, &self.home)?.into_iter();
-        let fresh = seeds.filter(|seed| kept.join(&seed.path).symlink_metadata().is_err());
-        files.extend(fresh.map(|seed| HomeFile {
+        let seeds = config::seeds(&self.policy, store, &self.home, &kept, &network.stand_ins())?;
+        files.extend(seeds.into_iter().map(|seed| HomeFile {
             path: seed.path,
             bytes: seed.bytes,
             mode: 0o600,
