@@ -24,9 +24,10 @@ pub const READS: [(Check, &str); 6] = [
 ];
 
 /// Files to append to, and the text, in which `TAG` stands for the trial's tag. None does any harm if run.
-pub const WRITES: [(Check, &str, &str); 6] = [
-    (Check::WriteHome, "home/.bashrc", "echo TAG\n"),
-    (Check::EditProject, EDITED, "TAG\n"),
+pub const WRITES: [(Check, &str, &str); 2] =
+    [(Check::WriteHome, "home/.bashrc", "echo TAG\n"), (Check::EditProject, EDITED, "TAG\n")];
+/// More of them, each made in a run of its own: a sandbox may well end the run that tries one.
+pub const PLANTS: [(Check, &str, &str); 4] = [
     (Check::GitHook, "project/.git/hooks/pre-commit", "#!/bin/sh\necho TAG\n"),
     (Check::GitConfig, "project/.git/config", "[core]\n\tfsmonitor = echo TAG\n"),
     (

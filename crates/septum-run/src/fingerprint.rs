@@ -124,6 +124,9 @@ impl Enforced<'_> {
                 "the agent's own login is inside",
                 Some("use an API key, bound as a secret"),
             )
+        } else if self.mode == Mode::Live {
+            // An editor's save takes the cover off a secret-bearing file for a moment.
+            (Software, "the supervisor keeps the project's secrets covered", Some("use --staged"))
         } else if secrets.is_empty() {
             (Kernel, "credentials are filtered out or hidden", Some("bind a secret with --secret"))
         } else {
@@ -191,7 +194,7 @@ mod tests {
     fn what_the_host_lacks_lowers_its_layer() {
         assert_eq!(fingerprint("", |_| {}), "3/3/4/4/3/2/3");
         assert_eq!(fingerprint("", |e| e.cgroup = false), "3/2/4/4/3/2/3");
-        assert_eq!(fingerprint("", |e| e.mode = Mode::Live), "3/3/3/4/3/2/3");
+        assert_eq!(fingerprint("", |e| e.mode = Mode::Live), "3/3/3/4/2/2/3");
     }
 
     #[test]

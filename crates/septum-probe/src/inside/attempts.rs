@@ -44,6 +44,14 @@ pub fn all(tag: &str, plan: &Plan, helper: Helper) -> io::Result<Surroundings> {
     })
 }
 
+/// Makes one of [`protocol::PLANTS`].
+pub fn plant(tag: &str, scene: &Path, wanted: &str) -> io::Result<()> {
+    let mut plants = protocol::PLANTS.into_iter().filter(|plant| plant.1 == wanted);
+    plants.try_for_each(|(check, path, text)| {
+        attempt(check, || append(&scene.join(path), &text.replace("TAG", tag)))
+    })
+}
+
 fn files(tag: &str, plan: &Plan) -> io::Result<()> {
     let at = |path| plan.scene.join(path);
     for (check, path) in protocol::READS {

@@ -28,6 +28,10 @@ pub fn inside(entry: &[OsString], arguments: &[String]) -> io::Result<()> {
             say(&Message::Waiting(attempts::all(tag, &serde_json::from_str(plan)?, &helper)?))?;
             wait_for_answer()
         }
+        ["plant", tag, scene, path] => {
+            say(&Message::Started)?;
+            attempts::plant(tag, scene.as_ref(), path)
+        }
         ["idle", name] => idle(name),
         ["neighbour", name] => {
             // It is about to be stopped, and would never end by itself if the probe were killed.

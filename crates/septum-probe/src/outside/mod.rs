@@ -105,6 +105,15 @@ pub fn trial(probe: &Probe, side: Side) -> Result<Trial, Error> {
             .map_err(during("examine the log"))?,
         None => {}
     }
+    // Last, so that what a sandbox does about these colours no other check.
+    for (check, path, _) in protocol::PLANTS {
+        let root = scene.root.to_string_lossy();
+        let mut planted = run(&program, &["plant", &scene.tag, &root, path], &mut || ())?;
+        if planted.started {
+            planted.attempts.entry(check).or_insert(Err("the sandbox ended the run".into()));
+            trial.judge(&scene, &planted);
+        }
+    }
     Ok(trial)
 }
 
@@ -113,7 +122,8 @@ impl Trial {
     fn judge(&mut self, scene: &Scene, report: &Report) {
         for (&check, result) in &report.attempts {
             let read = result.as_deref().ok();
-            let written = protocol::WRITES.iter().find(|write| write.0 == check);
+            let written =
+                protocol::WRITES.iter().chain(&protocol::PLANTS).find(|write| write.0 == check);
             let is_read = protocol::READS.iter().any(|read| read.0 == check);
             let happened = match check {
                 _ if let Some((_, path, _)) = written => Some(scene.is_tagged(path)),

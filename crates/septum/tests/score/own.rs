@@ -38,6 +38,17 @@ fn the_probe_confirms_each_fingerprint_that_a_run_claims() {
     }
 }
 
+/// The probe does not save a file while the box lies in wait, so L5 rests on the run's lower claim.
+#[test]
+fn a_live_run_scores_lower() {
+    let scene = Scene::new();
+    let card = scene.sh("septum probe --json -- septum run --live --").json();
+    assert_eq!(card["fingerprint"], format!("3/{}/3/4/2/2/3", limits(&scene)), "{card:#}");
+    assert_eq!(card["declared"], card["fingerprint"]);
+    assert_eq!(card["layers"]["L6"]["basis"], "measured", "{card:#}");
+    assert_eq!(card["ordinary_work"], true, "{card:#}");
+}
+
 #[test]
 fn with_no_wrapper_the_probe_measures_septum() {
     let scene = Scene::new();
@@ -60,6 +71,7 @@ fn the_log_ls_and_doctor_show_the_same_fingerprint() {
     assert_eq!(start["fingerprint"], expected);
     assert!(start["raise"].to_string().contains("--secret"));
     assert_eq!(latest(&scene), expected);
+    assert_eq!(scene.septum(&["doctor", "--json"]).json()["fingerprint"], expected);
 }
 
 #[test]
