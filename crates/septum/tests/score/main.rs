@@ -4,6 +4,7 @@
 
 mod own;
 mod probe;
+mod promises;
 mod score;
 
 use std::io::{Seek, Write};
