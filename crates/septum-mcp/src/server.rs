@@ -54,7 +54,8 @@ fn converse(server: Server, wait_for_stop: impl FnOnce() + Send + 'static) -> Re
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let client = |error: &dyn ToString| Error::Client(escape(&error.to_string()).into());
     let serving = async {
-        match rmcp::serve_server(server, stdio::streams()?).await {
+        let (streams, _flags) = stdio::streams()?;
+        match rmcp::serve_server(server, streams).await {
             Ok(running) => running.waiting().await.map(drop).map_err(|error| client(&error)),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(client(&error)),
