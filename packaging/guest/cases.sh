@@ -10,7 +10,7 @@ left_out=(registries:: headless_chromium thousands_of_hidden_files)
 # suite MECHANISM WRAPPER…: runs the tests through the wrapper, expecting their limits to be held so.
 suite() {
     "${@:2}" env SEPTUM_TEST_BINARY=/payload/septum "SEPTUM_TEST_LIMITS=$1" \
-        /payload/run --color never "${left_out[@]/#/--skip=}" "${filters[@]}"
+        "/payload/${tests:-run}" --color never "${left_out[@]/#/--skip=}" "${filters[@]}"
 }
 
 over_ssh() { ssh -n user@localhost "${@@Q}"; }
@@ -25,6 +25,9 @@ case_delegated() {
     suite 'delegated subtree' in_service -p Delegate=yes
     in_service -p Delegate=yes -p MemoryMax=300M bash /payload/cgroups.sh delegated
 }
+
+# An old Landlock leaves more of a live tree's guarding to Septum.
+case_live() { tests=live suite '' over_ssh; }
 
 # A service with neither delegation nor a user's manager to ask.
 case_watchdog() {
@@ -57,7 +60,7 @@ leaves_no_cgroup() {
 }
 
 if ((${#cases[@]} == 0)); then
-    cases=(scope delegated watchdog root docker apparmor)
+    cases=(scope delegated live watchdog root docker apparmor)
     [[ ! -e septum.deb ]] || cases+=(deb)
 fi
 echo "guest: Linux $(uname -r), $(systemctl --version | head -n1)"

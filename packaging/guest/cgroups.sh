@@ -28,7 +28,8 @@ septum exec "$second" -- sh -c 'sleep 500 >/dev/null 2>&1 &'
 septum pause "$second"
 grep -q 'frozen 1' "$limits/cgroup.events"
 parent() { ps -o ppid= -p "$1" | tr -d ' '; }
-kill -KILL "$(parent "$(parent "$(pgrep --cgroup "${limits#/sys/fs/cgroup}" -x sleep)")")"
+init=$(parent "$(sort -n "$limits/cgroup.procs" | head -n1)")
+kill -KILL "$(parent "$init")"
 eventually is_empty "$second"
 septum ls >/dev/null
 eventually is_gone "$second"

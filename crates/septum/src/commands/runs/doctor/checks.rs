@@ -82,6 +82,10 @@ fn landlock() -> Result<String> {
         0 | 1 => {
             bail!("Septum needs Linux 5.19 or later, with `landlock` in the `lsm=` boot parameter")
         }
+        abi @ 2..9 => Ok(format!(
+            "version {abi}. Before version 9, a live run can reach a socket that the host opens\n\
+             in the project, for the moment until Septum covers it"
+        )),
         abi => Ok(format!("version {abi}")),
     }
 }
