@@ -216,6 +216,16 @@ impl Jail {
         self.init.call(&Order::Thaw, &[]).map(drop)
     }
 
+    /// Becomes readable once init has gone.
+    pub fn end_notice(&self) -> BorrowedFd<'_> {
+        self.init.pidfd.as_fd()
+    }
+
+    /// Whether init still answers. One that is dying does not, though its end has yet to show.
+    pub fn stands(&self) -> bool {
+        self.init.call(&Order::Ping, &[]).is_ok()
+    }
+
     /// Kills every process, and returns when none can act any more. The kernel takes the
     /// namespaces apart meanwhile.
     pub fn finish(&self) {

@@ -26,6 +26,7 @@ pub(crate) enum Order {
     Alter(Vec<Alteration>),
     Freeze,
     Thaw,
+    Ping,
     /// Kills every process. Init replies when they are gone, and exits.
     Finish,
 }

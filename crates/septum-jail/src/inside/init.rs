@@ -159,6 +159,7 @@ impl Init {
                 Order::Prepare(_) | Order::Build(_) => {
                     Err(Error::new("build the box", "it is built already"))
                 }
+                Order::Ping => Ok(None),
                 Order::Finish => {
                     signal_all(Signal::KILL);
                     reap(WaitOptions::empty());

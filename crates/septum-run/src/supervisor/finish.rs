@@ -9,7 +9,7 @@ use septum_policy::Mode;
 use septum_policy::text::escape;
 use serde::{Deserialize, Serialize};
 
-use super::command::TIMED_OUT;
+use super::command::{KILLED, TIMED_OUT};
 use super::{Cause, Run, Shared, lock};
 use crate::control::protocol::{Json, Reply};
 use crate::error::{Error, Result};
@@ -48,6 +48,9 @@ impl Run {
             shared.end(Cause::Fault(error.chain()));
             FAILED
         });
+        if status == KILLED {
+            shared.end_if_killed();
+        }
         if shared.alarm.cause().is_none() {
             if status == 0 {
                 shared.check_last_step();

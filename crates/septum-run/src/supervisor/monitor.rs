@@ -67,9 +67,14 @@ fn watch(shared: &Arc<Shared>, listener: &UnixListener) -> Result<()> {
     while shared.alarm.cause().is_none() {
         // In a run with one command, the signals are that command's.
         let signals = shared.stays_up.then(|| shared.signals.as_fd());
-        let slots = [Some(shared.alarm.bell.as_fd()), Some(listener.as_fd()), signals];
+        let (bell, init) = (shared.alarm.bell.as_fd(), shared.jail.end_notice());
+        let slots = [Some(bell), Some(listener.as_fd()), signals, Some(init)];
         let timeout = due.saturating_duration_since(Instant::now());
-        let [alarm, caller, signal] = readable(slots, Some(timeout)).during("watch the run")?;
+        let [alarm, caller, signal, gone] =
+            readable(slots, Some(timeout)).during("watch the run")?;
+        if gone {
+            shared.end_if_killed();
+        }
         if alarm {
             shared.alarm.bell.clear();
             let takeover = lock(&shared.alarm.takeover).take();
@@ -136,6 +141,13 @@ impl Shared {
             // RLIMIT_NPROC does not bind root.
             Limit::Pids(_) => self.cgroup.is_some() || !rustix::process::geteuid().is_root(),
             _ => false,
+        }
+    }
+
+    /// A box can be killed whole from outside: by systemd-oomd, say, which picks on its scope.
+    pub(super) fn end_if_killed(&self) {
+        if self.alarm.cause().is_none() && !self.jail.stands() {
+            self.end(Cause::Fault("its box was killed from outside".into()));
         }
     }
 

@@ -73,3 +73,27 @@ fn many_runs_at_once_all_end_well() {
     scene.sh(script).ok();
     assert_eq!(scene.sh("ls file* | wc -l; ls ~/.local/state/septum/live").ok(), "40");
 }
+
+#[test]
+fn a_box_killed_from_outside_ends_its_run_with_the_changes_held() {
+    let scene = Scene::new();
+    // The sleeper's parent is its shepherd, whose parent is init.
+    let kill_init_above = |sleep: &str| {
+        eventually("it sleeps", || processes(sleep) == 1);
+        let init = format!("$(ps -o ppid= -p $(ps -o ppid= -p $(pgrep -xf '{sleep}')))");
+        scene.sh(&format!("kill -KILL {init}")).ok();
+    };
+    let state = || scene.septum(&["ls", "--json"]).json()[0]["state"].clone();
+
+    let sleep = unique_sleep();
+    let mut running = scene.spawn(&[], &format!("echo half > file; exec {sleep}"));
+    kill_init_above(&sleep);
+    running.wait().exits(125).says("killed from outside");
+    assert_eq!((state(), scene.read("file")), ("held".into(), None));
+
+    let (run, sleep) = (scene.start(&[]), unique_sleep());
+    scene.exec(&run, &format!("echo half > file; {sleep} &")).ok();
+    kill_init_above(&sleep);
+    eventually("the run ends", || state() == "held");
+    assert_eq!(scene.read("file"), None);
+}

@@ -51,7 +51,9 @@ fn a_person_approves_revokes_pauses_and_applies() {
     let scene = Scene::new();
     scene.write("Makefile", "test:\n\t@python3 src/retry.py\ndeploy:\n\t@echo deployed\n");
     scene.write("src/retry.py", "import time\n\n\ndef retry(call):\n    for attempt in range(3):\n        if call():\n            return\n        time.sleep(1)\n");
-    scene.sh("git init -q; git config maintenance.auto false; git add .; git commit -qm first").ok();
+    scene
+        .sh("git init -q; git config maintenance.auto false; git add .; git commit -qm first")
+        .ok();
     let ui = Dashboard::start(&scene);
     let mut browser = open(&ui.url);
     shows(&mut browser, "#welcome", "No runs yet");
