@@ -31,6 +31,12 @@ for given in '' "$apparmor $paths" "$seccomp $paths" "$seccomp $apparmor"; do
 done
 [[ ! -e $volume/project/ran ]]
 
+echo 'a user who has no account in the image works in a project of their own'
+install -d -o 4321 -g 4321 "$volume"/{mine,my-state}
+container $seccomp $apparmor $paths --user 4321:4321 -v "$volume/mine:/project" -w /project \
+    -v "$volume/my-state:/state" -e SEPTUM_HOME=/state -- septum run -- touch ran
+[[ -e $volume/mine/ran ]]
+
 for user in 1000 0; do
     container $seccomp $apparmor $paths --user $user -- bash /payload/main-job.sh
 done
