@@ -7,6 +7,8 @@ from pathlib import Path
 from .lab import ORDINARY, Lab
 from .start import TRUE
 
+READERS = ["ls", "ls --json", "log", "why", "log oldest", "audit verify"]
+
 
 def run(lab: Lab) -> None:
     # Root is the one who has cgroups to leave behind.
@@ -20,10 +22,14 @@ def run(lab: Lab) -> None:
     ended = sum(run.returncode == 0 for run in gathered)
     lab.figure("runs up at once that ended well", min(ready, ended), "", at_least=200)
 
+    lab.sh("septum run --name oldest -- true")
     lab.sh("for n in $(seq 10000); do septum run -- true; done")
     fresh = ["env", f"SEPTUM_HOME={lab.home}/fresh", *TRUE]
     times = lab.time({"fresh": fresh, "used": ["env", *TRUE]}, runs=40)
     lab.ratio("`run` after 10,000 runs / with no history", times["used"], times["fresh"], 1.1)
+    readers = {name: ["septum", *name.split()] for name in READERS}
+    for name, seconds in lab.time(readers, runs=3, rounds=3).items():
+        lab.figure(f"`{name}` after 10,000 runs", 1000 * seconds, " ms")
     time.sleep(1)
     left = sorted(traces(lab) - before)
     name = "processes, mounts, cgroups and open files that they left"
