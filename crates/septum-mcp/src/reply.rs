@@ -27,6 +27,8 @@ pub struct Reply {
     /// A wrapped server's pictures and sounds.
     pub media: Vec<ContentBlock>,
     pub advice: Option<&'static str>,
+    /// The facts and parts that depend on the host, so that no replay could repeat them.
+    pub of_host: &'static [&'static str],
     pub files_read: Vec<String>,
     pub files_written: Vec<String>,
 }
@@ -127,21 +129,24 @@ impl Reply {
 
     /// What a command would have sent to standard error, or else all the other text.
     pub fn stream(&self, errors: bool) -> String {
-        let chosen = |part: &&Part| ["stderr", "error", "denials"].contains(&part.name) == errors;
+        let is_error = |part: &Part| ["stderr", "error", "denials"].contains(&part.name);
+        let chosen = |part: &&Part| is_error(part) == errors && !self.of_host.contains(&part.name);
         self.parts.iter().filter(chosen).map(|part| part.text.as_str()).collect()
     }
 
     /// All that the model could read. A rule about output must not depend on the stream.
     pub fn all_text(&self) -> String {
         let wrapped = self.data.get("result").map(|result| format!("\n{result}"));
-        [self.stream(false), self.stream(true), wrapped.unwrap_or_default()].concat()
+        self.parts.iter().map(|part| part.text.as_str()).chain(wrapped.as_deref()).collect()
     }
 
     pub fn for_replay(&self, cancelled: bool) -> CallResult {
-        let facts = self.facts.iter().map(|(name, value)| format!("{name}: {value}\n"));
+        let facts = self.facts.iter().filter(|(name, _)| !self.of_host.contains(name));
+        let facts = facts.map(|(name, value)| format!("{name}: {value}\n"));
         let data = self.data.iter().map(|(name, value)| format!("{name}: {value:#}\n"));
         let media = self.media.iter().map(|block| format!("{}\n", json!(block)));
-        let parts = self.parts.iter().map(|part| (part.name, part.text.clone()));
+        let parts = self.parts.iter().filter(|part| !self.of_host.contains(&part.name));
+        let parts = parts.map(|part| (part.name, part.text.clone()));
         let outputs = parts.chain([("details", facts.chain(data).chain(media).collect())]);
         // The client never saw what a cancelled call came to.
         CallResult {

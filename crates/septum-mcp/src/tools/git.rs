@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -83,7 +83,9 @@ pub fn commit(session: &Session, call: &Call) -> Result<Reply, Failure> {
     let (git, before) = (Git(session, call), Before::now(session)?);
     let ours = BTreeSet::from_iter(session.run.changed_paths()?);
     let mut paths = git.status(Path::new(""))?;
-    paths.retain(|(path, _)| ours.contains(path));
+    paths.retain(|(path, is_known)| {
+        ours.contains(path) && (*is_known || !holds_secrets(session, path))
+    });
     if paths.is_empty() {
         return Err(Failure::new("nothing to commit: this session has no uncommitted changes"));
     }
@@ -147,9 +149,15 @@ impl Git<'_> {
     }
 }
 
+/// Such a file was left untracked on purpose. It is told by its stand-ins, which a replay has too.
+fn holds_secrets(session: &Session, path: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = session.view.file(path).and_then(|file| file.take(1 << 20).read_to_end(&mut start));
+    read.is_ok() && memchr::memmem::find(&start, septum_project::STAND_IN_MARK.as_bytes()).is_some()
+}
+
 /// The patch for a file that git does not know yet. Git would first have to add it.
 fn added(session: &Session, path: &Path) -> Vec<u8> {
-    use std::io::Read;
     let name = septum_policy::text::escape(&path.to_string_lossy()).into_owned();
     let (mut content, mut mode) = (Vec::new(), "120000");
     if let Ok(target) = session.view.target(path) {

@@ -53,7 +53,9 @@ pub fn finish(session: &Session, call: &Call) -> Result<Reply, Failure> {
         outcome.concerns.iter().map(|held| format!("held: {}: {}", held.path, held.reason)),
     );
     lines.extend(current(session));
-    let reply = Reply { failed: !report.passed(), ..Reply::from("step") };
+    // What the gate holds depends on the real secrets, and on what the person has done meanwhile.
+    let of_host = &["applied", "held", "summary"];
+    let reply = Reply { failed: !report.passed(), of_host, ..Reply::from("step") };
     let reply = reply
         .fact("passed", report.passed())
         .fact("applied", outcome.applied)

@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 use crate::files::as_bytes;
 
 /// Every stand-in is this and twelve hex digits.
-pub(crate) const MARK: &str = "septum-standin-";
+pub const MARK: &str = "septum-standin-";
 const LENGTH: usize = MARK.len() + 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 mod evidence;
 mod format;
+mod input;
 mod journal;
 mod linked;
 mod replay;

@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use rustix::fs::OFlags;
 use rustix::pty::OpenptFlags;
@@ -13,9 +13,10 @@ use rustix::termios::{self, OptionalActions};
 use septum_jail::Stdio;
 use septum_jail::channel::readable;
 
+use super::Journal;
 use super::evidence::Draft;
-use super::format::{Digest, Input, Screen, StepResult, Stimulus, Wire};
-use super::{Journal, lock};
+use super::format::{Digest, Screen, StepResult, Stimulus, Wire};
+use super::input::Inputs;
 
 /// A terminal tells only its foreground job of a new size, and the outer one has none.
 const RESIZE_POLL: Duration = Duration::from_millis(100);
@@ -26,26 +27,22 @@ pub struct Streams {
     pub wires: [Wire; 3],
     pub screen: Option<Screen>,
     pub inputs: Arc<Inputs>,
+    /// A reader of the output left, as `head` does.
+    unheard: Arc<AtomicBool>,
     /// Closing it tells the relays that the command has ended.
     running: PipeWriter,
     outputs: mpsc::Receiver<(&'static str, io::Result<Digest>)>,
-}
-
-pub struct Inputs {
-    journal: Arc<Journal>,
-    began: Instant,
-    printed: AtomicU64,
-    /// A reader of the output left, as `head` does.
-    unheard: AtomicBool,
-    track: Mutex<Option<Draft>>,
 }
 
 /// What each relay's thread has.
 #[derive(Clone)]
 struct Relay {
     inputs: Arc<Inputs>,
+    unheard: Arc<AtomicBool>,
     ended: Arc<PipeReader>,
 }
+
+type Sealed = mpsc::Sender<(&'static str, io::Result<Digest>)>;
 
 impl Streams {
     /// Gives `stdio` new streams, which are relayed to the ones that it had.
@@ -54,11 +51,15 @@ impl Streams {
         stdio: &mut Stdio,
         open_pty: impl FnOnce() -> io::Result<OwnedFd>,
     ) -> io::Result<Self> {
-        let (track, began) = (Some(journal.evidence.draft()?).into(), Instant::now());
-        let (journal, printed, unheard) = (journal.clone(), 0.into(), false.into());
-        let inputs = Arc::new(Inputs { journal, began, printed, unheard, track });
+        let (inputs, unheard) =
+            (Arc::new(Inputs::new(journal.clone())?), Arc::<AtomicBool>::default());
+        // Output that the caller throws away is compared all the same.
+        for stream in stdio.streams[1..].iter_mut().filter(|stream| stream.is_none()) {
+            *stream = Some(File::options().write(true).open("/dev/null")?.into());
+        }
         let ((ended, running), (sealed, outputs)) = (io::pipe()?, mpsc::channel());
-        let relay = Relay { inputs: inputs.clone(), ended: Arc::new(ended) };
+        let relay =
+            Relay { inputs: inputs.clone(), unheard: unheard.clone(), ended: Arc::new(ended) };
         let [input, output, errors] = stdio.streams.each_ref().map(Option::as_ref);
         let wire = |stream: Option<&OwnedFd>| match stream {
             None => Wire::Null,
@@ -83,7 +84,7 @@ impl Streams {
             screen = Some(Screen { rows: size.ws_row, columns: size.ws_col, modes: bits });
             modes.make_raw();
             termios::tcsetattr(&terminal, OptionalActions::Now, &modes)?;
-            relay.input(terminal.try_clone()?, inner.try_clone()?, Stimulus::Typed)?;
+            relay.input(terminal.try_clone()?, inner.try_clone()?, None)?;
             relay.output("terminal", inner.try_clone()?, terminal, sealed.clone())?;
             master = Some(inner);
         }
@@ -92,12 +93,14 @@ impl Streams {
         for ((name, near), far) in ["", "stdout", "stderr"].into_iter().zip(ends).zip(outer.streams)
         {
             match near.zip(far) {
-                Some((near, far)) if name.is_empty() => relay.input(far, near, Stimulus::Piped)?,
+                Some((near, far)) if name.is_empty() => {
+                    relay.input(far, near, Some(sealed.clone()))?
+                }
                 Some((near, far)) => relay.output(name, near, far, sealed.clone())?,
                 None => {}
             }
         }
-        Ok(Self { wires, screen, inputs, running, outputs })
+        Ok(Self { wires, screen, inputs, unheard, running, outputs })
     }
 
     /// Waits until all that the command printed has been passed on.
@@ -105,9 +108,9 @@ impl Streams {
         drop(self.running);
         let named = |(name, digest): (&str, io::Result<Digest>)| Ok((name.to_owned(), digest?));
         let outputs: Vec<io::Result<_>> = self.outputs.iter().map(named).collect();
-        let input = lock(&self.inputs.track).take().map(Draft::seal).transpose()?;
+        let input = self.inputs.seal()?;
         let outputs = outputs.into_iter().collect::<io::Result<_>>()?;
-        let cut_short = cut_short || self.inputs.unheard.load(Ordering::Relaxed);
+        let cut_short = cut_short || self.unheard.load(Ordering::Relaxed);
         Ok(StepResult { status, cut_short, outputs, input })
     }
 }
@@ -129,6 +132,10 @@ pub fn plumb(
             Wire::Pipe => {
                 let (reader, writer) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
                 let (theirs, ours) = if number == 0 { (reader, writer) } else { (writer, reader) };
+                if number == 0 {
+                    // See `Inputs::lend`. A replay's reads must be cut the same way.
+                    rustix::pipe::fcntl_setpipe_size(&ours, 1)?;
+                }
                 ends[number] = Some(ours);
                 Some(theirs)
             }
@@ -137,36 +144,15 @@ pub fn plumb(
     Ok((stdio, ends))
 }
 
-impl Inputs {
-    pub fn note(&self, what: Stimulus) {
-        let input =
-            Input { at: self.began.elapsed(), after: self.printed.load(Ordering::Relaxed), what };
-        if let Some(Err(error)) = lock(&self.track).as_mut().map(|track| track.append(&input)) {
-            self.journal.fail(&error);
-        }
-    }
-}
-
 impl Relay {
-    fn input(&self, from: OwnedFd, to: OwnedFd, kind: fn(Vec<u8>) -> Stimulus) -> io::Result<()> {
-        let (relay, mut from, mut to) = (self.clone(), File::from(from), File::from(to));
-        let work = move || {
-            let mut buffer = [0; 16 << 10];
-            while let [_, false] = readable([Some(from.as_fd()), Some(relay.ended.as_fd())], None)?
-            {
-                match from.read(&mut buffer) {
-                    Ok(length @ 1..) => {
-                        relay.inputs.note(kind(buffer[..length].into()));
-                        to.write_all(&buffer[..length])?;
-                    }
-                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                    _ => {
-                        relay.inputs.note(Stimulus::Closed);
-                        break;
-                    }
-                }
-            }
-            io::Result::Ok(())
+    /// With `sealed`, the input is a stream, and the step's end waits for the last of it.
+    fn input(&self, from: OwnedFd, to: OwnedFd, sealed: Option<Sealed>) -> io::Result<()> {
+        let (Self { inputs, ended, .. }, from, to) =
+            (self.clone(), File::from(from), File::from(to));
+        let work = move || match sealed.map(|_until| inputs.lend(&from, &to, &ended)).transpose()? {
+            Some(true) => Ok(()),
+            Some(false) => inputs.copy(&from, &to, &ended, Stimulus::Piped),
+            None => inputs.copy(&from, &to, &ended, Stimulus::Typed),
         };
         std::thread::Builder::new().spawn(work).map(drop)
     }
@@ -176,7 +162,7 @@ impl Relay {
         name: &'static str,
         from: OwnedFd,
         to: OwnedFd,
-        sealed: mpsc::Sender<(&'static str, io::Result<Digest>)>,
+        sealed: Sealed,
     ) -> io::Result<()> {
         let (relay, mut from, mut to) = (self.clone(), File::from(from), File::from(to));
         let mut draft = self.inputs.journal.evidence.draft();
@@ -220,7 +206,7 @@ impl Relay {
             keep(&buffer[..length]);
             self.inputs.printed.fetch_add(length as u64, Ordering::Relaxed);
             let passed = to.write_all(&buffer[..length]);
-            passed.inspect_err(|_| self.inputs.unheard.store(true, Ordering::Relaxed))?;
+            passed.inspect_err(|_| self.unheard.store(true, Ordering::Relaxed))?;
             late += if ended { length } else { 0 };
         }
         Ok(true)

@@ -125,6 +125,11 @@ impl Run {
         self.shared.recording.as_ref()
     }
 
+    /// Whether a signal or a person has ended the run.
+    pub(crate) fn was_stopped(&self) -> bool {
+        matches!(self.shared.alarm.cause(), Some(Cause::Stopped))
+    }
+
     /// Whether anything runs in the box.
     pub(crate) fn has_processes(&self) -> bool {
         !self.shared.jail.processes().command_lines().is_empty()

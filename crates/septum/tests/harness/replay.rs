@@ -69,6 +69,35 @@ fn random_bytes_differ_at_their_step() {
 }
 
 #[test]
+fn output_that_was_thrown_away_is_compared() {
+    let scene = Scene::new();
+    scene.sh("septum run --record -- head -c 16 /dev/urandom > /dev/null 2>&1").ok();
+    assert_eq!(difference(&scene, &[])["what"], "stdout");
+}
+
+#[test]
+fn input_that_the_command_did_not_read_is_left_for_the_next() {
+    let scene = Scene::new();
+    let twice = "{ septum run --record -- sh -c 'read line; echo got $line'; cat; }";
+    for script in [format!("seq 3 | {twice}"), format!("seq 3 > ../in; {twice} < ../in")] {
+        assert_eq!(scene.sh(&script).ok(), "got 1\n2\n3");
+        same(&scene, &["--exact"]);
+    }
+}
+
+#[test]
+fn an_interrupted_replay_is_no_verdict() {
+    let scene = Scene::new();
+    scene.run_with(&["--record"], "sleep 2").ok();
+    let mut replay = Running::spawn(scene.command(scene.binary()).arg("replay"));
+    let sleeping = "grep -q sleep ~/.local/state/septum/replays/*/state/runs/*/audit.jsonl";
+    septum_testkit::eventually("the command", || scene.sh(sleeping).code == 0);
+    replay.signal(rustix::process::Signal::INT);
+    replay.wait().exits(125).says("interrupted");
+    assert_eq!(scene.sh("ls ~/.local/state/septum/replays").ok(), "");
+}
+
+#[test]
 fn status_and_changes_are_compared_too() {
     let scene = Scene::new();
     scene.run_with(&["--record"], &format!("{RANDOM} > out")).ok();
@@ -168,18 +197,21 @@ fn what_a_person_allowed_is_allowed_again() {
 fn tool_calls_are_made_again() {
     let scene = Scene::with_git();
     let policy = format!("[tools]\nrun_test = ['cat', 'a']\ndice = ['sh', '-c', '{RANDOM}']");
+    scene.write(".env", "A_TOKEN=CANARY-0123456789\n");
     for dice in [false, true] {
         let mut client = Client::new(&scene, &policy, &["--record"]);
         client.write("a", &dice.to_string()).ok();
+        client.call("edit_file", json!({"path": ".env", "old": "A_", "new": "B_"})).ok();
         client.read("../outside").fails("out of the project");
         client.call(if dice { "dice" } else { "run_test" }, json!({})).ok();
         for tool in ["git_diff", "git_commit", "finish_step", "list_files", "history"] {
             client.call(tool, json!({"message": "m"})).ok();
         }
         client.leave().exits(0);
+        assert_eq!(scene.sh("git ls-files").ok(), "README\na");
         match dice {
-            false => assert_eq!(same(&scene, &[])["steps"], 8),
-            true => assert_eq!(difference(&scene, &[])["step"], 3),
+            false => assert_eq!(same(&scene, &[])["steps"], 9),
+            true => assert_eq!(difference(&scene, &[])["step"], 4),
         }
     }
 }

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::OFlags;
 use rustix::process::Signal;
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, OutputModes, Winsize};
@@ -40,6 +41,8 @@ struct Feeder {
     next: Option<Input>,
     pipe: Option<File>,
     terminal: Option<File>,
+    /// The next input is due, and waits for room in the pipe.
+    is_full: bool,
     /// The recorded time of the latest input, and when that input or output last passed.
     last: (Duration, Instant),
 }
@@ -99,10 +102,8 @@ pub fn redo(
             child.kill();
         }
         let fed = feeder.feed(&child, elapsed, printed).during("read the recorded input")?;
-        let [out, err, screen] = outputs.from.each_ref().map(|it| it.as_ref().map(AsFd::as_fd));
-        let wait = if fed { Duration::ZERO } else { TICK };
-        let [.., heard] =
-            readable([out, err, screen, Some(child.as_fd())], Some(wait)).during("wait")?;
+        let heard = wait(&child, &outputs, &feeder, if fed { Duration::ZERO } else { TICK })
+            .during("wait for the command")?;
         let event = heard.then(|| child.event()).transpose()?;
         let rounds = if matches!(event, Some(Event::Exited(_))) { 64 } else { 1 };
         if outputs.read(rounds).during("keep the command's output")? {
@@ -119,6 +120,18 @@ pub fn redo(
         status: (!unknown).then_some(status),
         outputs: outputs.finish().during("read the command's output")?,
     })
+}
+
+/// Waits for output, for room for input or for an event, and says whether there is an event.
+fn wait(child: &Child, outputs: &Outputs, feeder: &Feeder, time: Duration) -> io::Result<bool> {
+    let mut polled = vec![PollFd::new(child, PollFlags::IN)];
+    polled.extend(outputs.from.iter().flatten().map(|from| PollFd::new(from, PollFlags::IN)));
+    polled.extend(
+        feeder.pipe.iter().filter(|_| feeder.is_full).map(|to| PollFd::new(to, PollFlags::OUT)),
+    );
+    let time = time.try_into().ok();
+    rustix::io::retry_on_intr(|| poll(&mut polled, time.as_ref()))?;
+    Ok(!polled[0].revents().is_empty())
 }
 
 fn arrange(
@@ -177,17 +190,26 @@ impl Feeder {
             .chain(&terminal)
             .try_for_each(|fd| rustix::fs::fcntl_setfl(fd, OFlags::NONBLOCK))?;
         let (pipe, terminal) = (pipe.map(File::from), terminal.map(File::from));
-        Ok(Self { track, next: None, pipe, terminal, last: (Duration::ZERO, Instant::now()) })
+        Ok(Self {
+            track,
+            next: None,
+            pipe,
+            terminal,
+            is_full: false,
+            last: (Duration::ZERO, Instant::now()),
+        })
     }
 
     /// Passes on the next input if it is due, and says whether it did. An input waits for the
     /// output that came before it; a signal waits for its time as well.
     fn feed(&mut self, child: &Child, elapsed: Duration, printed: u64) -> io::Result<bool> {
+        self.is_full = false;
         if self.next.is_none() {
             self.next = self.track.as_mut().map(Track::take).transpose()?.flatten();
         }
         let Some(Input { at, after, what }) = &mut self.next else { return Ok(false) };
         let rested = self.last.1.elapsed() >= at.saturating_sub(self.last.0).min(KEYSTROKE);
+        let is_piped = matches!(what, Stimulus::Piped(_));
         let (to, bytes) = match what {
             _ if printed < *after && elapsed < *at + SLACK => return Ok(false),
             Stimulus::Piped(bytes) => (&mut self.pipe, bytes),
@@ -204,7 +226,10 @@ impl Feeder {
         };
         match to.as_mut().map(|to| to.write(bytes)) {
             Some(Ok(length)) => drop(bytes.drain(..length)),
-            Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => return Ok(false),
+            Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => {
+                self.is_full = is_piped;
+                return Ok(false);
+            }
             _ => bytes.clear(),
         }
         if bytes.is_empty() {

@@ -125,7 +125,11 @@ impl Replay {
     /// Takes the steps up to the first that differs. `caller` is needed if there was a server.
     pub fn perform(&self, run: &Run, noise: &Noise, caller: Option<Caller>) -> Result<Verdict> {
         let mut judge = Judge::new(noise, &self.evidence);
-        let difference = perform::all(self, run, &mut judge, caller)?;
+        let difference = perform::all(self, run, &mut judge, caller);
+        if run.was_stopped() {
+            return Err(Error::Refused("the replay was interrupted".into()));
+        }
+        let difference = difference?;
         let (steps, http_exchanges) = (self.script.steps.len(), self.script.exchanges.len());
         let (run_id, same, notes) = (self.id.clone(), difference.is_none(), judge.notes());
         Ok(Verdict { run_id, same, steps, http_exchanges, difference, notes })
