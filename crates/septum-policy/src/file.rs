@@ -21,6 +21,8 @@ impl Policy {
             #[serde(default, rename = "version")]
             _version: Format,
         }
+        // The parser would keep a CR within a string of several lines.
+        let source = &source.replace("\r\n", "\n");
         let policy: Self = toml::from_str(source).map_err(|error| {
             let error = toml::from_str::<Versioned>(source).err().unwrap_or(error);
             let before = error.span().and_then(|span| source.as_bytes().get(..span.start));
@@ -109,8 +111,15 @@ fn explain(message: &str, line: &str) -> String {
         () if code.contains(|c: char| c.is_whitespace() && !c.is_ascii()) => {
             " (the line has a no-break or other unusual space)"
         }
+        () if code.starts_with("```") => " (the line is a Markdown fence; remove it)",
         () => "",
     };
-    let message = reworded.unwrap_or_else(|| text::shorten(message.trim(), 600).into_owned());
+    let plain = message
+        .replace("expected a nonzero u64", "expected a whole number above zero, without quotes")
+        .replace("expected u16", "expected a port number, without quotes")
+        .replace("expected u64", "expected a whole number, without quotes")
+        .replace("expected i64", "expected a whole number, without quotes")
+        .replace("expected a sequence", "expected a list in [brackets]");
+    let message = reworded.unwrap_or_else(|| text::shorten(plain.trim(), 600).into_owned());
     format!("{}{hint}", text::escape(&message))
 }

@@ -24,6 +24,7 @@ fn every_section_is_read() {
 fn a_bom_and_crlf_change_nothing() {
     let saved = format!("\u{feff}{}", FULL.replace('\n', "\r\n"));
     assert_eq!(policy(&saved).version(), policy(FULL).version());
+    assert_eq!(policy("env.set.A = '''a\r\nb'''"), policy("env.set.A = \"a\\nb\""));
     assert_ne!(policy(&FULL.replace("128", "129")).version(), policy(FULL).version());
 }
 
@@ -63,6 +64,9 @@ fn errors_name_the_line_and_the_way_forward() {
         ("[tools]\nt = 'cargo test'", "an argument list"),
         ("[tools]\nt = []", "line 2: the command is empty"),
         ("[secrets.A]\nfrom = { env = 'A' }\nhosts = ['*']", "none of them `*`"),
+        ("limits.pids = '128'", "a whole number above zero, without quotes"),
+        ("network.allow = 'a.test'", "a list in [brackets]"),
+        ("```toml\nversion = 1\n```", "Markdown fence"),
         ("run.name = “a”", "typographic quotes"),
         ("state.keep = ['../x']", "relative to the home"),
         ("[rules]\n'$programs' = [{}]", "Septum's own"),
