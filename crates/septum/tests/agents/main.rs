@@ -1,6 +1,7 @@
 //! The real agents under their profiles, against a scripted model.
 #![allow(clippy::unwrap_used)]
 
+mod harness;
 mod headless;
 mod logins;
 mod profiles;

@@ -16,7 +16,7 @@ const HOSTS: &str = "api.anthropic.com platform.claude.com api.openai.com auth.o
 const SERVE: &str = r#"PATH=$PATH:/usr/sbin:/sbin; ip link set lo up
     certify() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj "/CN=$1" -keyout "$1.key" -out "$1.pem" "${@:2}"; }
     certify ca
-    certify server -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext "subjectAltName=DNS:${0// /,DNS:}"
+    certify server -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext "subjectAltName=DNS:localhost,DNS:${0// /,DNS:}"
     exec python3 model.py"#;
 
 pub struct Provider {
