@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::net::{AddressFamily, SocketType};
@@ -61,6 +61,8 @@ pub struct BoxNet {
 struct Init {
     pidfd: OwnedFd,
     channel: Mutex<Channel<Order, Reply>>,
+    /// Every box needs one for DNS, just when init is busy with the first shepherd.
+    udp_socket: Mutex<Option<OwnedFd>>,
 }
 
 impl Shell {
@@ -78,7 +80,8 @@ impl Shell {
         let refused = |error: Error| error.remedy(namespace_remedy());
         let pid: Pid = pid.during("create the box's namespaces").map_err(refused)?;
         let pidfd = rustix::process::pidfd_open(pid, PidfdFlags::empty()).during("watch init")?;
-        let init = Arc::new(Init { pidfd, channel: Mutex::new(ours) });
+        let init =
+            Arc::new(Init { pidfd, channel: Mutex::new(ours), udp_socket: Mutex::default() });
         identity.map(pid).during("map the user into the box").map_err(refused)?;
         Ok(Self { init, pid, identity, prepared: false })
     }
@@ -95,7 +98,7 @@ impl Shell {
     /// Has init start on steps that do not depend on the plan. A failure shows in [`Self::build`].
     pub fn prepare(&mut self, steps: Vec<Step>) -> Result<()> {
         self.prepared = true;
-        self.init.lock().send(&Order::Prepare(steps)).during("reach the box")
+        lock(&self.init.channel).send(&Order::Prepare(steps)).during("reach the box")
     }
 
     /// Has init carry out the plan, and runs `meanwhile` until it is done.
@@ -126,6 +129,7 @@ impl Shell {
         let mut next = || built.required().during("receive the box");
         let (root, processes) = (Arc::new(next()?), Processes::new(next()?));
         let (spare, mounts) = (Mutex::new(Some(first)), Mutex::new(Some(next()?)));
+        *lock(&self.init.udp_socket) = Some(next()?);
         Ok((Jail { init: self.init, root, processes, spare, mounts }, result))
     }
 }
@@ -134,7 +138,7 @@ impl Jail {
     /// Starts a command, in the given network namespace.
     pub fn spawn(&self, command: Command, stdio: Stdio, network: &BoxNet) -> Result<Job> {
         let order = JobOrder::Start(command);
-        let spare = network.namespace.is_none().then(|| self.spare().take()).flatten();
+        let spare = network.namespace.is_none().then(|| lock(&self.spare).take()).flatten();
         // The workload may have killed the spare.
         match spare.map(|spare| self.start(spare, &order, &stdio)) {
             Some(Ok(job)) => Ok(job),
@@ -144,13 +148,14 @@ impl Jail {
 
     /// Gets ready for a further command in the shared network namespace.
     pub fn expect_command(&self) {
-        let mut spare = self.spare();
+        let mut spare = lock(&self.spare);
         *spare = spare.take().or_else(|| self.shepherd(None).ok());
     }
 
     fn shepherd(&self, network: Option<BorrowedFd>) -> Result<Shepherd> {
         let (ours, theirs) = Channel::pair().during("make a shepherd's channel")?;
-        let sent = self.init.lock().send_with(&Order::Shepherd, &[Some(theirs.as_fd()), network]);
+        let sent =
+            lock(&self.init.channel).send_with(&Order::Shepherd, &[Some(theirs.as_fd()), network]);
         sent.map(|()| ours).during("reach the box")
     }
 
@@ -166,10 +171,6 @@ impl Jail {
             }
             (event, _) => Err(Error::new("start a command", format_args!("unexpected {event:?}"))),
         }
-    }
-
-    fn spare(&self) -> std::sync::MutexGuard<'_, Option<Shepherd>> {
-        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The network namespace that commands share.
@@ -238,7 +239,7 @@ impl Jail {
     /// its mounts apart in the background.
     pub fn wait(&self) {
         self.init.end();
-        let mounts = self.mounts.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let mounts = lock(&self.mounts).take();
         mounts.into_iter().for_each(close_later);
     }
 }
@@ -246,6 +247,11 @@ impl Jail {
 impl BoxNet {
     /// A new socket in this namespace.
     pub fn socket(&self, family: AddressFamily, kind: SocketType) -> io::Result<OwnedFd> {
+        let usual =
+            self.namespace.is_none() && (family, kind) == (AddressFamily::INET, SocketType::DGRAM);
+        if let Some(socket) = lock(&self.init.udp_socket).take_if(|_| usual) {
+            return Ok(socket);
+        }
         let order = Order::Socket { family: family.as_raw(), kind: kind.as_raw() };
         self.init.call(&order, &[self.slot()]).map_err(io::Error::other)?.required()
     }
@@ -266,15 +272,11 @@ impl Init {
         slots: &[Option<BorrowedFd>],
         meanwhile: impl FnOnce() -> T,
     ) -> Result<(Descriptors, T)> {
-        let channel = self.lock();
+        let channel = lock(&self.channel);
         channel.send_with(order, slots).during("reach the box")?;
         let result = meanwhile();
         let (reply, slots) = channel.receive().during("hear from the box")?;
         reply.map(|()| (slots, result))
-    }
-
-    fn lock(&self) -> std::sync::MutexGuard<'_, Channel<Order, Reply>> {
-        self.channel.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The kernel kills a PID namespace with its init, and reports the exit once all are gone.
@@ -290,4 +292,8 @@ impl Drop for Init {
     fn drop(&mut self) {
         self.end();
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -12,7 +12,7 @@ pub(crate) enum Order {
     Prepare(Vec<Step>),
     /// With: the first shepherd's channel, a cgroup v2 directory or nothing, one mount per
     /// [`crate::Mount::Adopted`], then the `tasks` files of v1 cgroups. Replies with the box's
-    /// root, its `/proc` and its mount namespace.
+    /// root, its `/proc`, its mount namespace and a UDP socket.
     Build(Plan),
     /// With: the new shepherd's channel, and a network namespace or nothing.
     Shepherd,

@@ -98,7 +98,7 @@ impl Init {
         (networks, mut root, mut walls): (Networks, Builder, Walls),
         plan: &Plan,
         mut slots: Descriptors,
-    ) -> Result<(Self, [OwnedFd; 3])> {
+    ) -> Result<(Self, [OwnedFd; 4])> {
         let cgroup = slots.optional();
         let is_adopted =
             |step: &&Step| matches!(step, Step::Mount { mount: Mount::Adopted { .. }, .. });
@@ -118,10 +118,11 @@ impl Init {
             let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
             rustix::fs::open(path, flags, Mode::empty()).during(format_args!("open {path}"))
         };
+        let datagram = networks.socket(None, AddressFamily::INET, SocketType::DGRAM)?;
         let processes = Processes::new(open("/proc")?);
         let init =
             Self { networks, walls, cgroup, processes, freezer: Freezer::default(), backstage };
-        Ok((init, [open("/")?, open("/proc")?, mounts.into()]))
+        Ok((init, [open("/")?, open("/proc")?, mounts.into(), datagram]))
     }
 
     fn serve(mut self, supervisor: &Channel<Reply, Order>) -> io::Result<()> {

@@ -1,25 +1,26 @@
 //! From a command line to a box that is ready for its first command.
 
+mod records;
+mod trees;
+
 use std::ffi::OsString;
 use std::os::unix::net::UnixListener;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use septum_audit::{Event, Kind, Log};
-use septum_changes::{Places, Stage, Tree, TreeKind};
+use septum_changes::TreeKind;
 use septum_jail::{Identity, Plan, Shell};
-use septum_policy::{Mode, PathSet, Policy};
-use septum_project::{HomeFile, Project, SurveyOptions};
+use septum_policy::{Mode, Policy};
+use septum_project::{HomeFile, Project};
 use serde_json::json;
 
 use super::finish::{CGROUPS, abandon};
 use super::monitor::{Alarm, Bells, Monitor};
 use super::{Run, Shared, lock, recover, threads};
-use crate::authority::{Authority, Hooks, Scrubber};
+use crate::authority::Scrubber;
 use crate::blueprint::{self, Layout, Site};
 use crate::config::{self, Sources};
-use crate::error::{At, Error, Result};
-use crate::fingerprint::{Enforced, note_lease};
+use crate::error::{At, Result};
 use crate::limits::{Cgroup, Disk, Limits, Watchdog};
 use crate::live::{self, Live};
 use crate::network::Network;
@@ -183,7 +184,11 @@ impl Ground {
         };
         let mut plan = blueprint::plan(site, &limits, cgroup.as_ref())?;
         setup.edit_plan.inspect(|edit| edit(&mut plan));
-        let start = self.describe(&dir, &limits, cgroup.as_ref())?;
+        if let Some(cgroup) = &cgroup {
+            dir.update(|meta| {
+                drop(meta.notes.insert(CGROUPS.into(), json!(cgroup.directories())))
+            })?;
+        }
         let joined =
             cgroup.as_ref().map(|cgroup| cgroup.create(&limits)).transpose()?.unwrap_or_default();
 
@@ -196,6 +201,7 @@ impl Ground {
             scene.inspect(|scene| env.clone_from(&scene.env));
             let listener = control::with_address(dir.path(), UnixListener::bind)
                 .at("listen in", dir.path())?;
+            let start = self.describe(&dir, &limits, cgroup.as_ref())?;
             let records = self.open_records(&dir, &start, &alarm, &terminals)?;
             let signals = terminal::catch_signals()?;
             threads::prepare()?;
@@ -254,81 +260,6 @@ impl Ground {
         Ok((shared, Monitor { listener, litter }))
     }
 
-    /// The trees that the workload may change, each surveyed for secrets.
-    fn stage(
-        &self,
-        dir: &RunDir,
-        project_dir: PathBuf,
-        scratch: &Scratch,
-        scene: Option<&Scene>,
-    ) -> Result<Stage> {
-        let root = scene.map_or(&self.project.root, |scene| &scene.trees[0].0);
-        let state = dir.store().root();
-        let mut reals = vec![root.clone()];
-        let mut further: Vec<&PathBuf> =
-            self.project.git_dir.iter().chain(&self.policy.files.write).collect();
-        further.sort();
-        for path in further {
-            if !reals.iter().any(|real| path.starts_with(real)) {
-                reals.push(path.clone());
-            }
-        }
-        let mut trees = Vec::new();
-        for real in reals {
-            self.check_writable(&real, state)?;
-            let nothing = PathSet::default();
-            let hide = if real == *root { &self.policy.files.hide } else { &nothing };
-            let owner = blueprint::owner(self.identity, &real)?;
-            let survey = septum_project::survey(
-                &real,
-                &SurveyOptions { state_dir: &project_dir, hide, owner },
-            )?;
-            if let Some(mount) = survey.mounts.first().filter(|_| self.mode != Mode::Live) {
-                return Err(Error::Refused(format!(
-                    "cannot stage {}: a filesystem is mounted at {}, and the kernel cannot stage across \
-                     mounts. Unmount it, or run with --live.",
-                    real.display(),
-                    mount.display()
-                )));
-            }
-            let kind = if self.mode == Mode::Live { TreeKind::Live } else { TreeKind::Staged };
-            trees.push(Tree { real, kind, survey: Some(survey) });
-        }
-        for (real, corner) in
-            [(Some(self.home.as_path()), Scratch::HOME), (scratch.beside(), Scratch::BESIDE)]
-        {
-            let kind = TreeKind::Kept { upper: scratch.written(corner) };
-            // Nothing that a replay leaves is offered to the host.
-            trees.extend(real.filter(|_| scene.is_none()).map(|real| Tree {
-                real: real.to_owned(),
-                kind,
-                survey: None,
-            }));
-        }
-        let places = Places {
-            state: state.to_owned(),
-            project: project_dir,
-            run: dir.path().to_owned(),
-            home: self.home.clone(),
-        };
-        Ok(Stage::prepare(places, trees)?)
-    }
-
-    fn check_writable(&self, tree: &Path, state: &Path) -> Result<()> {
-        let objection = if !tree.is_dir() {
-            "it is not a directory. Name one that exists"
-        } else if self.home.starts_with(tree) {
-            "it takes in the whole home directory. Name the directories that the command needs"
-        } else if state.starts_with(tree) || tree.starts_with(state) {
-            "Septum's own state lies there. Point SEPTUM_HOME elsewhere"
-        } else if tree != self.project.root && self.project.root.starts_with(tree) {
-            "it contains the project. Name its other directories, or run from there"
-        } else {
-            return Ok(());
-        };
-        Err(Error::Refused(format!("cannot make {} writable: {objection}.", tree.display())))
-    }
-
     /// The person's settings without their credentials, and an agent's first state.
     fn home_files(
         &self,
@@ -347,62 +278,5 @@ impl Ground {
             mode: 0o600,
         }));
         Ok(files)
-    }
-
-    /// Notes what is enforced in the register, and gives the log's first record.
-    fn describe(&self, dir: &RunDir, limits: &Limits, cgroup: Option<&Cgroup>) -> Result<Event> {
-        let enforced = Enforced {
-            policy: &self.policy,
-            home: &self.home,
-            mode: self.mode,
-            cgroup: cgroup.is_some(),
-        };
-        let fingerprint = enforced.fingerprint().to_string();
-        let mechanism = cgroup.map_or("rlimits and a watchdog", Cgroup::mechanism);
-        dir.update(|meta| {
-            meta.fingerprint = Some(fingerprint.clone());
-            meta.limits = Some(mechanism.into());
-            meta.mode = Some(self.mode.to_string());
-            meta.tenant.clone_from(&self.policy.run.tenant);
-            meta.notes.extend(cgroup.map(|cgroup| (CGROUPS.into(), json!(cgroup.directories()))));
-        })?;
-        let reasons = septum_taxonomy::Layer::ALL.map(|layer| enforced.reason(layer));
-        let raise: Vec<_> = reasons.iter().filter(|reason| reason.raise.is_some()).collect();
-        let detail = json!({
-            "args": dir.meta().command, "mode": self.mode, "fingerprint": fingerprint, "raise": raise,
-            "limits": limits, "limits_held_by": mechanism,
-        });
-        let resource = Some(self.project.root.to_string_lossy().into());
-        Ok(Event { resource, detail: Some(detail), ..Event::new(Kind::Start) })
-    }
-
-    fn open_records(
-        &self,
-        dir: &RunDir,
-        start: &Event,
-        alarm: &Arc<Alarm>,
-        terminals: &Arc<Bells>,
-    ) -> Result<(Arc<Log>, Authority)> {
-        let run = &self.policy.run;
-        let identity = septum_audit::Identity {
-            run_id: dir.id().to_owned(),
-            trace_id: run.trace_id.clone(),
-            actor: run.actor.clone(),
-            tenant: run.tenant.clone(),
-            policy_version: Some(self.policy.version()),
-        };
-        let log = Arc::new(dir.create_log(identity, self.policy.audit.witness.as_deref())?);
-        log.append(start)?;
-        let (alarm, terminals) = (alarm.clone(), terminals.clone());
-        let (store, id) = (dir.store().clone(), dir.id().to_owned());
-        let hooks = Hooks {
-            granted: Box::new(move |lease| note_lease(|| store.get(&id).ok(), lease)),
-            septum: self.septum.clone(),
-            questions_changed: Box::new(move || terminals.ring()),
-            audit_broke: Box::new(move |cause| {
-                alarm.raise(format!("the audit log cannot be written: {cause}"))
-            }),
-        };
-        Ok((log.clone(), Authority::new(self.policy.clone(), log, hooks)?))
     }
 }
