@@ -82,7 +82,7 @@ pub fn home_settings(
 }
 
 fn git_settings(home: &Path, root: &Path, env: Env) -> Vec<HomeFile> {
-    let user = UserGit::load(home, env);
+    let (user, repository) = (UserGit::load(home, env), project_settings(root));
     let mut files = Vec::new();
     // Plain includes are folded in. Each conditional one gets a file, and git judges its condition in the box.
     let name = |condition: Option<usize>| {
@@ -112,7 +112,7 @@ fn git_settings(home: &Path, root: &Path, env: Env) -> Vec<HomeFile> {
         .settings
         .iter()
         .map(|setting| &setting.entry)
-        .chain(&project_settings(root))
+        .chain(repository.iter().flatten())
         .any(turns_signing_on)
     {
         files.push(HomeFile { mode: 0o755, ..file(SIGNER, SIGNER_SCRIPT.into()) });
@@ -125,6 +125,9 @@ fn git_settings(home: &Path, root: &Path, env: Env) -> Vec<HomeFile> {
             }
         }));
     }
+    if repository.is_some() {
+        configs.entry(None).or_default().extend(clone_without_links(root));
+    }
     files.extend(
         configs.into_iter().map(|(condition, entries)| file(name(condition), render(&entries))),
     );
@@ -135,6 +138,20 @@ fn git_settings(home: &Path, root: &Path, env: Env) -> Vec<HomeFile> {
         );
     }
     files
+}
+
+/// A local clone links the objects, and dies if a link has another inode number than its source, as it
+/// has on a stage. So the project is cloned through a URL. The longest prefix wins, which spares the
+/// repositories that tests make inside it.
+fn clone_without_links(root: &Path) -> [Entry; 3] {
+    let path = as_bytes(root);
+    let url = [b"file://", &*path.replace("%", "%25")].concat();
+    [(&*url, ""), (path, "/"), (&*url, "/.")].map(|(base, rest)| Entry {
+        section: "url".into(),
+        subsection: Some([base, rest.as_bytes()].concat()),
+        name: "insteadof".into(),
+        value: [path, rest.as_bytes()].concat(),
+    })
 }
 
 /// Settings that hold a credential, fetch one, or name a service that the box cannot reach.
@@ -152,9 +169,9 @@ fn turns_signing_on(entry: &Entry) -> bool {
     entry.name == "gpgsign" && entry.is_true()
 }
 
-fn project_settings(root: &Path) -> Vec<Entry> {
-    let git = GitDirs::of(&Host, root).ok().flatten();
-    git.and_then(|git| config::read(&Host, &git.common.join("config")).ok()).unwrap_or_default()
+fn project_settings(root: &Path) -> Option<Vec<Entry>> {
+    let git = GitDirs::of(&Host, root).ok()??;
+    Some(config::read(&Host, &git.common.join("config")).unwrap_or_default())
 }
 
 fn render(entries: &[Entry]) -> Vec<u8> {

@@ -101,8 +101,10 @@ impl<'a> Protection<'a> {
             Some(Hold::BareRepository | Hold::WorktreeInUse) | None => return Ok(hold),
             Some(_) => false,
         };
-        let passes =
-            self.is_unchanged(change)? || self_contained && approved.covers(after, change.path)?;
+        let passes = self.is_unchanged(change)?
+            || self_contained && approved.covers(after, change.path)?
+            || matches!(hold, Some(Hold::Setting(_) | Hold::Target(_)))
+                && self.is_checked_out(change)?;
         Ok(hold.filter(|_| !passes))
     }
 
@@ -148,6 +150,26 @@ impl<'a> Protection<'a> {
             return Ok(true);
         };
         Ok(!(is_git_config && repository::keeps_tokens_in_place(secret, &real, &edited)))
+    }
+
+    /// Whether a new entry in a nested work tree is what the project has at the same place, as
+    /// after `git worktree add` or a local clone.
+    fn is_checked_out(&self, &Change { path, root, .. }: &Change) -> Result<bool> {
+        let Scene { before, after, .. } = self.scene;
+        if before.kind(path)?.is_some() {
+            return Ok(false);
+        }
+        for tree in path.ancestors().skip(1).take_while(|dir| *dir != root) {
+            let own = root.join(path.strip_prefix(tree).unwrap_or(path));
+            if after.kind(&tree.join(".git"))?.is_some()
+                && after.kind(path)? == before.kind(&own)?
+                && after.link(path)? == before.link(&own)?
+                && after.read(path)? == before.read(&own)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Opening a file for writing stages it, and so does putting back what was there.

@@ -34,6 +34,10 @@ pub(super) fn find<'p>(
     finder.seen.clear();
     finder.survey(&user);
     for path in changed {
+        // A relative hooks path counts in a new work tree too.
+        if path.ends_with(".git") {
+            finder.work_tree(parent_of(path), &user);
+        }
         let named = locate(scene.surveys, path)
             .is_some_and(|(_, rel)| names::classify(rel, true).is_some());
         if (named || parent_of(path).ends_with(".git/hooks"))
@@ -69,18 +73,21 @@ impl Finder<'_> {
                 }
                 self.settings(&dir.join("config"), None, 0);
             }
-            for tree in survey.work_trees.iter().map(|tree| survey.root.join(tree)) {
-                let mark = tree.join(".git");
-                let linked = resolve(self.files, &mark)
-                    .map(|mark| GitDirs { dir: mark.path.clone(), common: mark.path });
-                if let Some(git) = GitDirs::of(self.files, &tree).ok().flatten().or(linked.ok()) {
-                    self.settings(&git.common.join("config"), Some(&tree), 0);
-                    self.settings(&git.dir.join("config.worktree"), Some(&tree), 0);
-                }
-                for setting in &user.settings {
-                    self.program(&setting.entry, &tree, &self.scene.home.join(".gitconfig"));
-                }
+            for tree in &survey.work_trees {
+                self.work_tree(&survey.root.join(tree), user);
             }
+        }
+    }
+
+    fn work_tree(&mut self, tree: &Path, user: &UserGit) {
+        let linked = resolve(self.files, &tree.join(".git"))
+            .map(|mark| GitDirs { dir: mark.path.clone(), common: mark.path });
+        if let Some(git) = GitDirs::of(self.files, tree).ok().flatten().or(linked.ok()) {
+            self.settings(&git.common.join("config"), Some(tree), 0);
+            self.settings(&git.dir.join("config.worktree"), Some(tree), 0);
+        }
+        for setting in &user.settings {
+            self.program(&setting.entry, tree, &self.scene.home.join(".gitconfig"));
         }
     }
 

@@ -42,6 +42,19 @@ struct Value {
 impl Format {
     /// The format of a file that bears secrets by its name, which is in lower case.
     pub fn of(name: &[u8]) -> Option<Self> {
+        // What an editor or a person keeps beside a file bears what the file does.
+
+        Self::named(name).or_else(|| match name {
+            [b'#', name @ .., b'#'] | [name @ .., b'~'] => Self::of(name),
+            _ => match name.rsplit_once_str(".")? {
+                (stem, b"bak" | b"backup" | b"old" | b"orig" | b"save" | b"tmp") => Self::of(stem),
+                (stem, b"swp" | b"swo" | b"un") => Self::named(stem.strip_prefix(b".")?),
+                _ => None,
+            },
+        })
+    }
+
+    fn named(name: &[u8]) -> Option<Self> {
         let (stem, extension) = name.rsplit_once_str(".").unwrap_or((name, b""));
         let ssh_key = [&b"id_rsa"[..], b"id_dsa", b"id_ecdsa", b"id_ed25519"]
             .iter()
@@ -65,6 +78,9 @@ impl Format {
                 Self::Settings
             }
             (b"secrets.toml", _) => Self::DotEnv,
+            (b"secrets.json" | b"secrets.yml" | b"secrets.yaml", _) | (_, b"tfvars") => {
+                Self::Settings
+            }
             (_, b"json") if account.iter().any(|word| stem.contains_str(word)) => Self::Settings,
             (b".netrc" | b".git-credentials" | b".pgpass" | b".vault-token", _) => Self::Opaque,
             (b"debug.keystore", _) => return None,
@@ -141,6 +157,14 @@ impl Format {
             (range, format!("{MARK}{}", hex::encode(&digest[..6])).into_bytes())
         })
     }
+}
+
+/// Whether the files in the directory `rel` hold variables whatever their names, as `.envs/.local/db` does.
+pub(crate) fn is_among_variables(rel: &Path) -> bool {
+    rel.iter()
+        .next_back()
+        .is_some_and(|name| name == ".env.d" || name == ".envs" || name == ".secrets")
+        || rel.parent().is_some_and(|above| above.ends_with(".envs"))
 }
 
 fn is_standin(value: &[u8]) -> bool {

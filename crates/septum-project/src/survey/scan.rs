@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -17,13 +17,15 @@ use super::{Survey, SurveyOptions};
 use crate::error::{Context, Result};
 use crate::files::{as_path, name_of, open};
 use crate::protect::{is_dependency, is_setting};
-use crate::standin::Format;
+use crate::standin::{Format, is_among_variables};
 
 /// Deeper directories, and those with longer paths, are hidden unsearched.
 const MAX_DEPTH: usize = 400;
 const MAX_PATH: usize = 3800;
 /// Listing fewer entries again is cheaper than writing the index.
 const WORTH_SAVING: usize = 32;
+/// With this many subdirectories, opening a directory costs less than walking to it for each.
+const WORTH_OPENING: usize = 6;
 
 #[derive(Default)]
 pub(super) struct Found {
@@ -82,16 +84,9 @@ pub(super) fn scan(survey: &mut Survey, options: &SurveyOptions) -> Result<Found
         Zone::Work
     };
     let started = SystemTime::now();
-    let mut scan = Scan {
-        root: fd,
-        survey,
-        options,
-        started,
-        path: Vec::new(),
-        found: Found::default(),
-        learned: 0,
-    };
-    scan.visit(&mut top, 0)?;
+    let mut scan =
+        Scan { survey, options, started, path: Vec::new(), found: Found::default(), learned: 0 };
+    scan.visit(&mut top, 0, (fd.as_fd(), 0))?;
     if scan.learned >= WORTH_SAVING {
         cache.save(&top);
     }
@@ -99,7 +94,6 @@ pub(super) fn scan(survey: &mut Survey, options: &SurveyOptions) -> Result<Found
 }
 
 struct Scan<'a> {
-    root: OwnedFd,
     survey: &'a mut Survey,
     options: &'a SurveyOptions<'a>,
     started: SystemTime,
@@ -110,11 +104,14 @@ struct Scan<'a> {
     learned: usize,
 }
 
+/// An open directory above the one being visited, and how much of the path leads to it.
+type Base<'a> = (BorrowedFd<'a>, usize);
+
 impl Scan<'_> {
-    fn visit(&mut self, dir: &mut Dir, depth: usize) -> Result<()> {
+    fn visit(&mut self, dir: &mut Dir, depth: usize, base: Base) -> Result<()> {
         let too_deep =
             depth > MAX_DEPTH || self.survey.root.as_os_str().len() + self.path.len() > MAX_PATH;
-        let refreshed = if too_deep { Err(Errno::NAMETOOLONG) } else { self.refresh(dir) };
+        let refreshed = if too_deep { Err(Errno::NAMETOOLONG) } else { self.refresh(dir, base) };
         let here = as_path(&self.path);
         match refreshed {
             Ok(stat) if depth > 0 => self
@@ -134,29 +131,31 @@ impl Scan<'_> {
             record(self.survey, &mut self.found, here, name, *note);
         }
         let length = self.path.len();
+        let crowded = depth > 0 && dir.children.len() >= WORTH_OPENING;
+        let own =
+            crowded.then(|| open_dir(base.0, &self.path[base.1..], OFlags::PATH).ok()).flatten();
+        let base = own.as_ref().map_or(base, |fd| (fd.as_fd(), length + 1));
         for child in &mut dir.children {
             if length > 0 {
                 self.path.push(b'/');
             }
             self.path.extend_from_slice(&child.name);
-            self.visit(child, depth + 1)?;
+            self.visit(child, depth + 1, base)?;
             self.path.truncate(length);
         }
         Ok(())
     }
 
-    fn refresh(&mut self, dir: &mut Dir) -> rustix::io::Result<Statx> {
+    fn refresh(&mut self, dir: &mut Dir, (above, skipped): Base) -> rustix::io::Result<Statx> {
+        let rel = &self.path[skipped..];
         if dir.stamp.is_some() {
-            let stat = inspect(&self.root, &self.path)?;
+            let stat = inspect(above, rel)?;
             if dir.stamp == Some(Stamp::of(&stat)) {
                 return Ok(stat);
             }
         }
         dir.stamp = None;
-        let path = if self.path.is_empty() { b"." } else { &*self.path };
-        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let fd =
-            rustix::fs::openat2(&self.root, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+        let fd = open_dir(above, rel, OFlags::empty())?;
         // Stamp first: a change during the listing then shows next time.
         let stat = inspect(&fd, b"")?;
         let entries = list(&fd)?;
@@ -177,6 +176,9 @@ impl Scan<'_> {
             dir.name == b".git" || has(b"HEAD") && (has(b"objects") || has(b"commondir"));
         let own = [has(b".git").then_some(Note::WorkTree), is_git_dir.then_some(Note::GitDir)];
         dir.notes = own.into_iter().flatten().map(|note| (Vec::new(), note)).collect();
+        // Python's environments are kept under such names too.
+        let holds_variables =
+            is_among_variables(here) && !has(b"pyvenv.cfg") && !has(b"conda-meta");
         let mut earlier = std::mem::take(&mut dir.children);
         let lower_parent = name_of(here).to_ascii_lowercase();
         for (name, stat) in entries {
@@ -225,6 +227,7 @@ impl Scan<'_> {
                 }
                 // The keys that packages ship are public, and some packages need theirs.
                 _ => Format::of(&lower)
+                    .or(holds_variables.then_some(Format::DotEnv))
                     .filter(|format| *format == Format::DotEnv || !is_dependency(here)),
             };
             format.map(Note::Candidate).into_iter().for_each(note);
@@ -276,7 +279,13 @@ fn list(dir: &OwnedFd) -> rustix::io::Result<Vec<(Vec<u8>, Statx)>> {
     Ok(entries)
 }
 
-fn inspect(dir: &OwnedFd, rel: &[u8]) -> rustix::io::Result<Statx> {
+fn open_dir(above: BorrowedFd, rel: &[u8], flags: OFlags) -> rustix::io::Result<OwnedFd> {
+    let (rel, flags) =
+        (if rel.is_empty() { b"." } else { rel }, flags | OFlags::DIRECTORY | OFlags::CLOEXEC);
+    rustix::fs::openat2(above, rel, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+}
+
+fn inspect(dir: impl AsFd, rel: &[u8]) -> rustix::io::Result<Statx> {
     let flags = AtFlags::EMPTY_PATH | AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
     let wanted =
         StatxFlags::TYPE | StatxFlags::UID | StatxFlags::GID | StatxFlags::INO | StatxFlags::CTIME;

@@ -375,3 +375,18 @@ fn edits_to_files_with_stand_ins_are_held() {
         (token, "git remote remove origin", ".git/config"),
     ]);
 }
+
+#[test]
+fn a_new_checkout_may_have_the_projects_own_settings_and_no_others() {
+    let project = "put .vscode/tasks.json a; put tools/pre-commit a; ln -s tools/pre-commit .envrc
+        git config core.hooksPath tools; git add .; git commit -qm settings";
+    check(&[
+        (project, "git worktree add -q build/fix; git clone -q . copy", ""),
+        (
+            project,
+            "git worktree add -q fix; put fix/.vscode/tasks.json b; put fix/tools/pre-push a",
+            "fix/.vscode/tasks.json fix/tools/pre-push",
+        ),
+        (project, "mkdir plain; cp -r .vscode plain", "plain/.vscode/tasks.json"),
+    ]);
+}

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use septum_jail::{Exec, Jail};
-use septum_project::{Files, Host};
+use septum_project::{Files, Git, Host};
 
 use super::inside;
 use super::trees::Trees;
@@ -61,6 +61,9 @@ impl Author {
         let (Some(secret), Ok(Some(real))) = (trees.secret(path), Host.read(path)) else {
             return false;
         };
+        if is_from_git(trees, path, &real) {
+            return true;
+        }
         let mut known: Vec<u8> = self.written.values().flatten().copied().collect();
         let name = path.file_name().unwrap_or_default().as_bytes();
         let names_it = |line: &&Vec<u8>| line.windows(name.len()).any(|part| part == name);
@@ -80,6 +83,14 @@ impl Author {
         }
         own
     }
+}
+
+/// A checkout writes its files before the index that says they are tracked.
+fn is_from_git(trees: &Trees, path: &Path, content: &[u8]) -> bool {
+    let above = path.ancestors().skip(1).take_while(|dir| trees.locate(dir).is_some());
+    above
+        .filter_map(|dir| Git::open(&Host, dir).ok()?)
+        .any(|git| matches!(git.object(&git.blob_id(content)), Ok(Some(_))))
 }
 
 fn is_open(jail: &Jail, path: &Path) -> bool {

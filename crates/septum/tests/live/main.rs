@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod arrivals;
+mod projects;
 mod protected;
 mod secrets;
 mod sharing;

@@ -103,3 +103,16 @@ fn hidden_paths_stay_hidden() {
     }
     assert_eq!(scene.sh("cat data/x.db vault/*").ok(), "CANARY\nCANARY\nCANARY");
 }
+
+#[test]
+fn tracked_files_that_a_checkout_brings_stay_as_they_are() {
+    let (scene, run) = live(
+        "git checkout -qb other; echo A=public > .env.test; mkdir z; echo fixture > a.key; seq 500 | split -l1 - z/
+         git add .; git commit -qm other; git checkout -q main",
+    );
+    for _ in 0..2 {
+        let script =
+            "git checkout -q other; cat .env.test a.key; git checkout -q main; git status -s";
+        assert_eq!(scene.exec(&run, script).ok(), "A=public\nfixture");
+    }
+}
