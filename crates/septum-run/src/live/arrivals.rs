@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use septum_project::{Hold, Host, Kind};
 
 use super::guards::Guards;
 use super::trees::Trees;
-use super::{Stillness, Supervisor};
+use super::{Stillness, Supervisor, exists};
 use crate::error::{At, Result};
 
 /// How long after a change the trees are examined.
@@ -28,10 +28,15 @@ pub(super) struct Arrivals {
     first_git_dirs: BTreeSet<PathBuf>,
     /// Since when each has been found wanting.
     suspects: BTreeMap<PathBuf, Instant>,
+    /// What has passed, as it was then. Judging reads the snapshot, and programs wait meanwhile.
+    passed: BTreeMap<PathBuf, Vec<Stamp>>,
     reported_hooks: BTreeSet<PathBuf>,
     /// Directories that stay only so that the box can go on using what was taken out of them.
     emptied: Vec<PathBuf>,
 }
+
+/// An inode, and when it last changed.
+type Stamp = (u64, Duration);
 
 struct Finding {
     path: PathBuf,
@@ -48,6 +53,7 @@ impl Arrivals {
             ruled: BTreeSet::new(),
             first_git_dirs: trees.git_dirs().collect(),
             suspects: BTreeMap::new(),
+            passed: BTreeMap::new(),
             reported_hooks: BTreeSet::new(),
             emptied: Vec::new(),
         }
@@ -80,8 +86,13 @@ impl Arrivals {
     ) -> Result<bool> {
         let (supervisor, now) = (stillness.supervisor, Instant::now());
         let (earlier, mut taken) = (std::mem::take(&mut self.suspects), false);
+        let mut passed = std::mem::take(&mut self.passed);
         for top in self.unguarded(trees, guards) {
-            if judge(&top, trees, supervisor)?.is_empty() {
+            let stamps = settled_stamps(&top);
+            if stamps.is_some() && stamps == passed.remove(&top)
+                || judge(&top, trees, supervisor)?.is_empty()
+            {
+                self.passed.extend(stamps.map(|stamps| (top, stamps)));
                 continue;
             }
             let since = earlier.get(&top).copied().unwrap_or(now);
@@ -132,9 +143,8 @@ impl Arrivals {
     }
 
     fn unguarded(&mut self, trees: &Trees, guards: &Guards) -> Vec<PathBuf> {
-        let exists = |path: &PathBuf| matches!(Host.stat(path), Ok(Some(_)));
         self.protected = trees.protected();
-        self.ruled.retain(exists);
+        self.ruled.retain(|path| exists(path));
         let heads = trees.git_dirs().filter(|dir| !self.first_git_dirs.contains(dir));
         let mut paths: Vec<_> = heads.map(|dir| dir.join("HEAD")).collect();
         paths.extend(self.protected.iter().chain(&self.ruled).cloned());
@@ -162,12 +172,26 @@ impl Arrivals {
     }
 }
 
+/// `None` if anything at or beneath `top` is so fresh that a change could leave its stamp the same.
+fn settled_stamps(top: &Path) -> Option<Vec<Stamp>> {
+    let (now, mut left, mut stamps) =
+        (UNIX_EPOCH.elapsed().ok()?, vec![top.to_owned()], Vec::new());
+    while let Some(path) = left.pop() {
+        let stat = Host.stat(&path).ok()??;
+        let changed = Duration::new(stat.st_ctime.try_into().ok()?, stat.st_ctime_nsec as u32);
+        let tick = if stat.st_ctime_nsec == 0 { Duration::from_secs(2) } else { DOUBT };
+        stamps.push((changed + tick < now).then_some((stat.st_ino, changed))?);
+        left.extend(Host.entries(&path).into_iter().map(|(name, _)| path.join(name)));
+    }
+    Some(stamps)
+}
+
 fn judge(top: &Path, trees: &Trees, supervisor: &dyn Supervisor) -> Result<Vec<Finding>> {
     let concerns = supervisor.stage().judge(top, &trees.site.policy.changes.protect)?;
     let alarming = [Hold::Hook, Hold::GitPointer, Hold::BareRepository].map(|it| it.to_string());
     // A rebase that is under way needs its list of commands. The gate judges what is left of it.
     let pressing = |(path, reason): &(PathBuf, String)| {
-        *reason != Hold::RebaseCommand.to_string() && matches!(Host.stat(path), Ok(Some(_)))
+        *reason != Hold::RebaseCommand.to_string() && exists(path)
     };
     let finding = |(path, reason)| Finding { alarming: alarming.contains(&reason), path, reason };
     Ok(concerns.into_iter().filter(pressing).map(finding).collect())
@@ -198,6 +222,6 @@ fn remove_if_bare(top: &Path) -> bool {
         next += 1;
     }
     // A path that leads through a link does not exist, and so is not followed.
-    let exists = |dir: &&PathBuf| matches!(Host.stat(dir), Ok(Some(_)));
-    dirs.iter().rev().filter(exists).all(|dir| fs::remove_dir(dir).is_ok())
+
+    dirs.iter().rev().filter(|dir| exists(dir)).all(|dir| fs::remove_dir(dir).is_ok())
 }

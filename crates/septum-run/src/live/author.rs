@@ -93,6 +93,6 @@ fn is_from_git(trees: &Trees, path: &Path, content: &[u8]) -> bool {
         .any(|git| matches!(git.object(&git.blob_id(content)), Ok(Some(_))))
 }
 
-fn is_open(jail: &Jail, path: &Path) -> bool {
+pub(super) fn is_open(jail: &Jail, path: &Path) -> bool {
     matches!(Host.stat(path), Ok(Some(file)) if jail.processes().are_writing(&file))
 }

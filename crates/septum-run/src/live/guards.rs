@@ -76,6 +76,20 @@ impl Guards {
         guard.copy.as_mut().filter(|_| matches!(guard.mounted, Some((Cover::Copy { .. }, _))))
     }
 
+    /// Whether the new file at `path` looks like one that is about to replace a secret-bearing one.
+    pub fn is_draft(&self, path: &Path, trees: &Trees) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        // GNU sed's and GTK's names say nothing of the file.
+        let anonymous =
+            name.starts_with("sed") && name.len() == 9 || name.starts_with(".goutputstream-");
+        let is_for = |own: &&PathBuf| anonymous || name.contains(&*own.to_string_lossy());
+        let mut originals =
+            self.copy_names.iter().filter(is_for).map(|own| path.with_file_name(own));
+        originals.any(|original| {
+            original != path && trees.secret(&original).is_some() && self.has(&original)
+        }) && !name.ends_with(".lock")
+    }
+
     /// The directories in which a change can knock a cover off or make it stale.
     pub fn directories(&self) -> BTreeSet<PathBuf> {
         let mut dirs: BTreeSet<_> = self

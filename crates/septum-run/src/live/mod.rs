@@ -36,6 +36,8 @@ use crate::error::{At, Result};
 
 /// How long a file may be absent while an editor saves it, or git checks it out.
 const GRACE: Duration = Duration::from_millis(250);
+/// How long the box is kept still for an editor to rename its temporary file.
+const SAVING: Duration = Duration::from_millis(50);
 /// Not every directory is watched, so the trees are also searched at least this far apart.
 const ROUND: Duration = Duration::from_secs(1);
 /// After this many events without a rest, the next ones are left to pile up for a moment.
@@ -142,6 +144,11 @@ impl Live {
         Ok(())
     }
 
+    /// Catches up with what the person did while the box was frozen.
+    pub(crate) fn before_thaw(&self, supervisor: &dyn Supervisor) -> Result<()> {
+        self.lock().as_mut().map_or(Ok(()), |state| state.attend(supervisor).map(drop))
+    }
+
     /// Carries out a rename onto a covered file, which the kernel would refuse. `None` for any other.
     pub(crate) fn rename(
         &self,
@@ -214,6 +221,11 @@ impl State {
                 self.arrivals.expect();
                 continue;
             }
+            if *created && self.guards.is_draft(path, &self.trees) && !author::is_open(jail, path) {
+                stillness.keep();
+                wait_until(Instant::now() + SAVING, || !exists(path));
+                stale = true;
+            }
             if self.guards.is_concerned_by(path) {
                 stale = true;
                 displaced.extend(self.guards.displaced_at(path, jail));
@@ -226,12 +238,7 @@ impl State {
             }
         }
         // While a guarded path is free, the box could put its own file there.
-        let deadline = Instant::now() + GRACE;
-        for path in &displaced {
-            while matches!(Host.stat(path), Ok(None)) && Instant::now() < deadline {
-                std::thread::sleep(Duration::from_millis(2));
-            }
-        }
+        wait_until(Instant::now() + GRACE, || displaced.iter().all(|path| exists(path)));
         if edited {
             self.guards.collect_edits(&self.trees, supervisor.stage())?;
         }
@@ -276,6 +283,16 @@ impl State {
         }
         self.next_round = Instant::now() + ROUND.max((cost * 200).min(ROUND * 10));
         Ok(())
+    }
+}
+
+fn exists(path: &Path) -> bool {
+    matches!(Host.stat(path), Ok(Some(_)))
+}
+
+fn wait_until(deadline: Instant, done: impl Fn() -> bool) {
+    while !done() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
 

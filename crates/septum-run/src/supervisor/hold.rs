@@ -84,6 +84,7 @@ impl Shared {
             self.authority.restore_policy_leases()?;
         }
         self.dir.set_state(State::Running)?;
+        self.with_live(|live| live.before_thaw(self));
         self.set_hold(|hold| (hold.paused, hold.takeover) = (false, None));
         self.terminals.ring();
         Ok(())

@@ -153,7 +153,10 @@ impl Run {
     /// Runs a command on this process's streams and terminal. Only for a run that does not stay up.
     pub fn attach(&self, launch: Launch) -> Result<Exit> {
         // A stopped supervisor watches no limits, so nothing may run meanwhile.
-        let on_suspend = |suspended| self.shared.set_hold(|hold| hold.suspended = suspended);
+        let on_suspend = |suspended| {
+            self.shared.with_live(|live| live.before_thaw(&*self.shared));
+            self.shared.set_hold(|hold| hold.suspended = suspended);
+        };
         let attachment =
             Attachment { signals: &self.shared.signals, on_suspend: Some(&on_suspend) };
         terminal::attach(self.client()?, launch, attachment)

@@ -1,6 +1,6 @@
 //! Stand-ins and hidden paths.
 
-use septum_testkit::Scene;
+use septum_testkit::{Running, Scene};
 
 use crate::{assert_masked, held, live};
 
@@ -115,4 +115,20 @@ fn tracked_files_that_a_checkout_brings_stay_as_they_are() {
             "git checkout -q other; cat .env.test a.key; git checkout -q main; git status -s";
         assert_eq!(scene.exec(&run, script).ok(), "A=public\nfixture");
     }
+}
+
+#[test]
+fn a_program_that_lies_in_wait_gets_nothing_from_a_save_in_place_or_during_a_pause() {
+    let (scene, run) = live("echo A=CANARY > .env");
+    let spin =
+        "echo up; until [ -e done ]; do read -r line < .env || true; [[ $line != *NARY* ]]; done";
+    let mut spy =
+        Running::spawn(scene.command("septum").args(["exec", &run, "--", "bash", "-ec", spin]));
+    spy.line();
+    let saves = format!(
+        "for n in 1 2 3 4 5; do echo A$n=CANARY > .env; sleep 0.02
+         septum pause {run}; sed -i s/^A/B/ .env; septum resume {run}; done; touch done"
+    );
+    scene.sh(&saves).ok();
+    spy.wait().ok();
 }
