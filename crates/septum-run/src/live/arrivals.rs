@@ -145,7 +145,9 @@ impl Arrivals {
     fn unguarded(&mut self, trees: &Trees, guards: &Guards) -> Vec<PathBuf> {
         self.protected = trees.protected();
         self.ruled.retain(|path| exists(path));
-        let heads = trees.git_dirs().filter(|dir| !self.first_git_dirs.contains(dir));
+        let heads = trees
+            .git_dirs()
+            .filter(|dir| !self.first_git_dirs.contains(dir) && !is_among_modules(dir, trees));
         let mut paths: Vec<_> = heads.map(|dir| dir.join("HEAD")).collect();
         paths.extend(self.protected.iter().chain(&self.ruled).cloned());
         paths.retain(|path| !guards.protects(path) && exists(path));
@@ -191,10 +193,25 @@ fn judge(top: &Path, trees: &Trees, supervisor: &dyn Supervisor) -> Result<Vec<F
     let alarming = [Hold::Hook, Hold::GitPointer, Hold::BareRepository].map(|it| it.to_string());
     // A rebase that is under way needs its list of commands. The gate judges what is left of it.
     let pressing = |(path, reason): &(PathBuf, String)| {
-        *reason != Hold::RebaseCommand.to_string() && exists(path)
+        *reason != Hold::RebaseCommand.to_string() && exists(path) && !is_submodule(path, trees)
     };
     let finding = |(path, reason)| Finding { alarming: alarming.contains(&reason), path, reason };
     Ok(concerns.into_iter().filter(pressing).map(finding).collect())
+}
+
+/// Whether `path` is a `.git` file that leads into a repository's `modules`. That points back only
+/// once the clone is complete. Its hooks and settings are judged meanwhile, and the pointer at the gate.
+fn is_submodule(path: &Path, trees: &Trees) -> bool {
+    let target = || {
+        let text = String::from_utf8(super::cover::read(path)?.bytes).ok()?;
+        let named = text.strip_prefix("gitdir: ")?.trim_end_matches('\n');
+        path.parent()?.join(named).canonicalize().ok()
+    };
+    path.ends_with(".git") && target().is_some_and(|to| is_among_modules(&to, trees))
+}
+
+fn is_among_modules(path: &Path, trees: &Trees) -> bool {
+    trees.git_dirs().any(|dir| path.starts_with(dir.join("modules")))
 }
 
 fn take_out(top: &Path, trees: &Trees, supervisor: &dyn Supervisor) -> Result<Vec<Finding>> {

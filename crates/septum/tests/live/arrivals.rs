@@ -55,6 +55,10 @@ fn a_new_hook_or_git_pointer_starts_a_takeover() {
             "git init -q sub; echo evil > sub/.git/hooks/post-checkout",
             "sub/.git/hooks/post-checkout",
         ),
+        (
+            "mkdir .git/modules; git init -q --separate-git-dir .git/modules/a a; echo evil > .git/modules/a/hooks/pre-push",
+            ".git/modules/a/hooks/pre-push",
+        ),
         ("mkdir objects refs; echo ref: refs/heads/x > HEAD", "HEAD"),
     ] {
         for rest in ["sleep 50; echo went on", "true"] {
@@ -75,4 +79,15 @@ fn ordinary_git_work_raises_no_alarm() {
     scene.exec(&run, script).ok();
     scene.septum(&["stop", &run]).ok();
     assert_eq!(held(&scene), [""; 0]);
+}
+
+#[test]
+fn a_submodule_that_is_slow_to_clone_raises_no_alarm() {
+    let (scene, run) = live("true");
+    let script =
+        "mkdir .git/modules; git clone -q --separate-git-dir .git/modules/lib . lib; sleep 1
+        git -C lib config core.worktree ../../../lib";
+    scene.exec(&run, script).ok();
+    scene.septum(&["stop", &run]).ok();
+    assert_eq!((held(&scene).len(), scene.sh("git -C lib log --format=%s").ok()), (0, "first"));
 }
