@@ -7,6 +7,9 @@ use serde_norway::Value;
 
 use crate::{Card, Cell, Granularity, Layer, Strength, Tag, parse};
 
+/// The parser takes time by the square of this depth before it refuses a file.
+const MAX_BRACKETS: usize = 1000;
+
 /// Why a file is not a list of score cards.
 #[derive(Debug, thiserror::Error)]
 pub enum CardError {
@@ -14,6 +17,8 @@ pub enum CardError {
     Yaml(#[from] serde_norway::Error),
     #[error("line {line} {fault}")]
     Pasted { line: usize, fault: &'static str, source: serde_norway::Error },
+    #[error("its brackets are nested more than {MAX_BRACKETS} deep")]
+    TooDeep,
     #[error("the file lists no product under `products:`")]
     Empty,
     #[error("product {number} has no name")]
@@ -25,6 +30,12 @@ pub enum CardError {
 /// Reads the cards of one file. A layer that is left out or misspelt is an error, never a dash.
 pub fn read_cards(text: &str) -> Result<Vec<Card>, CardError> {
     let text = text.trim_start_matches('\u{feff}');
+    let deeper = |depth: usize, byte| match byte {
+        b'[' | b'{' => (depth < MAX_BRACKETS).then_some(depth + 1),
+        b']' | b'}' => Some(depth.saturating_sub(1)),
+        _ => Some(depth),
+    };
+    text.bytes().try_fold(0, deeper).ok_or(CardError::TooDeep)?;
     // A typed map would let the later of two equal keys win in silence; `Value` refuses them.
     if serde_norway::from_str::<Value>(text).map_err(|error| explain(text, error))?.is_null() {
         return Err(CardError::Empty);

@@ -8,6 +8,9 @@ use bstr::ByteSlice;
 use crate::error::Result;
 use crate::files::{Files, as_path};
 
+/// The most memory for the keys of one file. Each has a copy of its section's name, however long.
+const MAX_KEYS: usize = 16 << 20;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
     /// In lower case, as is `name`.
@@ -83,6 +86,7 @@ type Input<'a> = Peekable<std::iter::Copied<std::slice::Iter<'a, u8>>>;
 
 fn parse_into(input: &mut Input, entries: &mut Vec<Entry>) -> Option<()> {
     let (mut section, mut subsection) = (String::new(), None);
+    let mut room = MAX_KEYS;
     while let Some(byte) = input.next() {
         match byte {
             b' ' | b'\t' | b'\r' | b'\n' => {}
@@ -97,6 +101,8 @@ fn parse_into(input: &mut Input, entries: &mut Vec<Entry>) -> Option<()> {
                     Some(b'=') => value(input)?,
                     Some(_) => return None,
                 };
+                let names = section.len() + subsection.as_ref().map_or(0, Vec::len);
+                room = room.checked_sub(size_of::<Entry>() + names)?;
                 entries.push(Entry {
                     section: section.clone(),
                     subsection: subsection.clone(),
@@ -205,6 +211,13 @@ mod tests {
             };
             assert_eq!(parse(text.as_bytes()).ok().map(list), by_git(text), "{text:?}");
         }
+    }
+
+    #[test]
+    fn a_small_file_cannot_spell_gigabytes_of_keys() {
+        let under = |name: &str| format!("[a \"{name}\"]\n{}", "b\n".repeat(100_000));
+        assert_eq!(parse(under("x").as_bytes()).unwrap().len(), 100_000);
+        assert!(parse(under(&"x".repeat(500_000)).as_bytes()).unwrap_err().len() < 40);
     }
 
     #[test]

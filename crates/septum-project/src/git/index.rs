@@ -1,5 +1,6 @@
 //! The index: versions 2 to 4, whole or split.
 
+use std::io::ErrorKind::FileTooLarge;
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
@@ -9,6 +10,9 @@ use crate::error::{Context, Result};
 use crate::files::Files;
 
 const MAX_PATH: u64 = 1 << 16;
+/// The most memory for one file's entries: about three million. In version 4, a few bytes can
+/// repeat a long path.
+const MAX_SIZE: usize = 512 << 20;
 
 /// What is staged. Two indexes that differ only in cached file times are equal.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -105,6 +109,7 @@ impl Part {
             return Err(invalid());
         }
         let (mut part, mut path) = (Self::default(), Vec::new());
+        let mut room = MAX_SIZE;
         let id_end = 40 + algorithm.length();
         let fixed = &mut [0; 74][..id_end + 2];
         for _ in 0..big_endian(&header[8..]) {
@@ -123,6 +128,7 @@ impl Part {
                 let length = fixed.len() + extended.map_or(0, |_| 2) + path.len() + 1;
                 input.read_exact(&mut [0; 8][..length.next_multiple_of(8) - length])?;
             }
+            room = room.checked_sub(size_of::<IndexEntry>() + path.len()).ok_or(FileTooLarge)?;
             let field = |number: usize| big_endian(&fixed[number * 4..][..4]) as u32;
             let entry = IndexEntry {
                 path,
@@ -143,7 +149,7 @@ impl Part {
             let mut content = input.take(big_endian(&header[4..]));
             if &header[..4] == b"link" {
                 let mut bytes = Vec::new();
-                content.read_to_end(&mut bytes)?;
+                content.take(room as u64).read_to_end(&mut bytes)?;
                 let (shared, bitmaps) =
                     bytes.split_at_checked(algorithm.length()).ok_or_else(invalid)?;
                 part.split =
@@ -203,4 +209,20 @@ fn bitmap(input: &mut &[u8], length: usize) -> io::Result<Vec<bool>> {
     }
     bits.resize(length, false);
     Ok(bits)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_index_cannot_spell_gigabytes_of_paths() {
+        let parse = |repeats: usize| {
+            let header = [&b"DIRC\0\0\0\x04"[..], &(repeats as u32 + 1).to_be_bytes()].concat();
+            let bytes =
+                [header, vec![0; 63], vec![b'a'; 60_000], vec![0; 1 + 64 * repeats]].concat();
+            Part::parse(&mut &*bytes, Algorithm::Sha1, &|_| false).map(drop).map_err(|e| e.kind())
+        };
+        assert_eq!([parse(1000), parse(100_000)], [Ok(()), Err(FileTooLarge)]);
+    }
 }

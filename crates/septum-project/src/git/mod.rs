@@ -27,7 +27,7 @@ use objects::Objects;
 pub use objects::{Object, ObjectKind};
 pub use tree::TreeChange;
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Result, malformed};
 use crate::files::{Files, as_bytes};
 
 /// One repository in one state of the file system. Its parts are read when first needed, and once.
@@ -36,7 +36,8 @@ pub struct Git<'a> {
     files: &'a dyn Files,
     work_tree: PathBuf,
     algorithm: Algorithm,
-    index: OnceCell<Index>,
+    /// `None` if it could not be read, which is tried only once.
+    index: OnceCell<Option<Index>>,
     objects: Objects<'a>,
 }
 
@@ -61,7 +62,10 @@ impl<'a> Git<'a> {
     }
 
     pub fn index(&self) -> Result<&Index> {
-        once(&self.index, || self.index_of(&|_| true))
+        let mut failure = None;
+        let read = || self.index_of(&|_| true).map_err(|error| failure = Some(error)).ok();
+        let index = self.index.get_or_init(read).as_ref();
+        index.ok_or_else(|| failure.unwrap_or_else(|| malformed("index", &self.dirs.dir)))
     }
 
     /// An earlier or later content of this repository's index file.

@@ -9,8 +9,10 @@ use super::{
     trimmed,
 };
 
+const PEM_END: &str = "-----END ";
+
 pub(super) fn values(text: &[u8]) -> Vec<Value> {
-    let mut reader = Reader { text, values: Vec::new() };
+    let mut reader = Reader { text, values: Vec::new(), last_pem_end: text.rfind(PEM_END) };
     let mut at = if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
     while at < text.len() {
         at = reader.line(at) + 1;
@@ -21,6 +23,8 @@ pub(super) fn values(text: &[u8]) -> Vec<Value> {
 struct Reader<'a> {
     text: &'a [u8],
     values: Vec<Value>,
+    /// Or each block that never ends would search the rest of the file.
+    last_pem_end: Option<usize>,
 }
 
 impl Reader<'_> {
@@ -46,7 +50,7 @@ impl Reader<'_> {
         let scope = if label.is_empty() { text } else { &text[..end] };
         let (value, rest) = quoted(scope, value_start)
             .filter(ends_line)
-            .unwrap_or_else(|| bare(scope, value_start));
+            .unwrap_or_else(|| bare(scope, value_start, self.last_pem_end >= Some(value_start)));
         end = line_end(text, rest);
         if !is_harmless(key, &text[value.clone()]) {
             label.extend_from_slice(key);
@@ -106,20 +110,22 @@ fn assignment(text: &[u8], start: usize) -> Option<(&[u8], usize)> {
 }
 
 /// A value without quotes, and the position after it.
-fn bare(text: &[u8], start: usize) -> (Range<usize>, usize) {
+fn bare(text: &[u8], start: usize, pem_may_end: bool) -> (Range<usize>, usize) {
     let mut end = line_end(text, start);
     let line = &text[start..end];
     if line.contains_str("-----BEGIN ") {
-        end = text[start..].find("-----END ").map_or(end, |found| line_end(text, start + found));
+        let found = pem_may_end.then(|| text[start..].find(PEM_END)).flatten();
+        end = found.map_or(end, |found| line_end(text, start + found));
     } else if line.find_byteset("\"'`").is_none() {
         // The blank before the value may be the one that starts a comment.
         end = text[start - 1..end].find(" #").map_or(end, |found| (start - 1 + found).max(start));
     }
+    let mut last_line = start;
     while end < text.len()
-        && text[start..end].trim_ascii_end().ends_with(b"\\")
+        && text[last_line..end].trim_ascii_end().ends_with(b"\\")
         && text[end] == b'\n'
     {
-        end = line_end(text, end + 1);
+        (last_line, end) = (end + 1, line_end(text, end + 1));
     }
     (trimmed(text, start..end), end)
 }

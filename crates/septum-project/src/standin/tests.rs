@@ -202,3 +202,12 @@ fn any_text_survives_the_round_trip() {
         }
     }
 }
+
+#[test]
+fn values_that_never_end_are_masked_in_one_pass() {
+    // Reading the rest of the file again for each line would take hours.
+    let continued = format!("A=x\\{}B=hunter2", "\n".repeat(3_000_000));
+    assert!(!mask(Format::DotEnv, &continued).unwrap().contains("hunter2"));
+    let blocks = format!("{}{}", "A=-----BEGIN x\n".repeat(20_000), "-".repeat(3_000_000));
+    assert!(!mask(Format::DotEnv, &blocks).unwrap().contains("BEGIN"));
+}

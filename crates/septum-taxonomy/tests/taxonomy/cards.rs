@@ -95,3 +95,9 @@ fn a_bad_card_names_the_place() {
         assert!(error.contains(message), "{to:?}: {error}");
     }
 }
+
+#[test]
+fn endless_brackets_are_refused_unparsed() {
+    let error = read_cards(&format!("products: {}", "[".repeat(2000))).unwrap_err();
+    assert!(error.to_string().contains("nested more than 1000 deep"), "{error}");
+}
