@@ -1,4 +1,5 @@
-//! Whatever a workload can leave in an overlay's upper directory, passed through the gate.
+//! Whatever a workload can leave in an overlay's upper directory, passed through the gate,
+//! shown, released and undone.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
@@ -7,7 +8,7 @@ use std::{fs, io};
 
 use bstr::ByteSlice;
 use rustix::fs::{CWD, FileType, XattrFlags, lsetxattr, mknodat};
-use septum_changes::{Gate, Places, Stage, Tree, TreeKind, remove_tree};
+use septum_changes::{Choice, Gate, Look, OnConflict, Places, Stage, Tree, TreeKind, remove_tree};
 use septum_egress::fuzzing::Judge;
 use septum_policy::{Mode, Policy};
 use septum_project::{SurveyOptions, survey};
@@ -50,16 +51,31 @@ pub fn contents(bytes: &[u8]) {
     let upper = stage.layers().next().unwrap().upper;
     archive::entries(bytes).for_each(|entry| _ = make(&upper, &entry));
 
-    let authority = &Judge::new(policy.clone());
-    stage.settle(Gate { policy: &policy, mode: Mode::Staged, authority }, None).unwrap();
-
-    assert_eq!(listing(&at("outside")), outside);
+    let (before, authority) = (listing(&real), &Judge::new(policy.clone()));
+    let gate = Gate { policy: &policy, mode: Mode::Staged, authority };
+    let outcome = stage.settle(gate, None).unwrap();
     for path in PROTECTED {
         assert!(!real.join(path).is_file(), "{path} was applied");
     }
-    let holds_secret = |(_, content): &(PathBuf, Vec<u8>)| content.contains_str(&secret);
-    let holders: Vec<_> = listing(&real).into_iter().filter(holds_secret).map(|it| it.0).collect();
-    assert_eq!(holders, [real.join(".env")]);
+    if outcome.applied + outcome.held > 0 {
+        let mut check = |_, line: &[u8]| {
+            assert!(!line.contains_str(&secret), "the diff shows a real value");
+            Ok(())
+        };
+        let look = Look { unfolded: true, for_reading: true };
+        stage.review().unwrap().patch(look, &mut check).unwrap();
+
+        let all = Choice { paths: &[], on_conflict: OnConflict::Refuse, announce: &|_, _| Ok(()) };
+        let released = outcome.has_held() && stage.apply(all).is_ok();
+        for (path, content) in listing(&real) {
+            assert!(!content.contains_str(&secret) || path == real.join(".env"), "{path:?}");
+        }
+        if released || outcome.applied > 0 {
+            stage.undo(all).unwrap();
+            assert_eq!(listing(&real), before);
+        }
+    }
+    assert_eq!(listing(&at("outside")), outside);
     remove_tree(directory.path()).unwrap();
 }
 
