@@ -131,6 +131,8 @@ impl FromStr for CommandRule {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
+        // Also of a pasted no-break space, which would become part of the last word.
+        let text = text.trim();
         let invalid = |reason| Invalid::new("command rule", text, reason);
         let mut parts = shlex::split(text).ok_or_else(|| invalid("a quote is left open"))?;
         if parts.iter().any(|part| ["|", "||", "&&", ";", ">", "<"].contains(&part.as_str())) {
@@ -160,7 +162,7 @@ impl FromStr for CommandRule {
                 }
             }
         }
-        Ok(Self { text: text.trim().to_owned(), program, words, flags })
+        Ok(Self { text: text.to_owned(), program, words, flags })
     }
 }
 

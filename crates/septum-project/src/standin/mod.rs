@@ -122,10 +122,12 @@ impl Format {
 
     /// `edited` with the values of `real` in the place of their stand-ins.
     pub fn restore(self, path: &Path, real: &[u8], edited: &[u8]) -> Vec<u8> {
+        // Such a file was shown as one stand-in, in which its own format would find no value.
+        let format = if self != Self::Key && real.contains(&0) { Self::Opaque } else { self };
         let real: HashMap<_, _> =
-            self.values(path, real).map(|(range, name)| (name, &real[range])).collect();
+            format.values(path, real).map(|(range, name)| (name, &real[range])).collect();
         // Only where the next survey will look: a value put anywhere else would be shown to the next run.
-        let restored = self.values(path, edited).map(|(range, name)| {
+        let restored = format.values(path, edited).map(|(range, name)| {
             let text = &edited[range.clone()];
             let own = text
                 .find_iter(MARK)

@@ -109,11 +109,12 @@ fn value_after(text: &[u8], key: Range<usize>, line: usize) -> Option<Range<usiz
     let block =
         matches!(text[start..end].trim_ascii(), b"" | b"|" | b"|-" | b">" | b">-" | b"{" | b"[");
     let indent = |line: usize| skip_blanks(text, line) - line;
+    let mut last_line = start;
     while end < text.len()
-        && (text[start..end].trim_ascii_end().ends_with(b"\\")
+        && (text[last_line..end].trim_ascii_end().ends_with(b"\\")
             || block && indent(end + 1) > indent(line))
     {
-        end = line_end(text, end + 1);
+        (last_line, end) = (end + 1, line_end(text, end + 1));
     }
     let mut value = trimmed(text, start..end);
     // A stand-in right after the colon would not be read as a value again.

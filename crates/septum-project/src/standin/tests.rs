@@ -206,8 +206,17 @@ fn any_text_survives_the_round_trip() {
 #[test]
 fn values_that_never_end_are_masked_in_one_pass() {
     // Reading the rest of the file again for each line would take hours.
-    let continued = format!("A=x\\{}B=hunter2", "\n".repeat(3_000_000));
-    assert!(!mask(Format::DotEnv, &continued).unwrap().contains("hunter2"));
+    let continued = format!("token=x\\{}secret=hunter2", "\n".repeat(3_000_000));
+    for format in [Format::DotEnv, Format::Settings] {
+        assert!(!mask(format, &continued).unwrap().contains("hunter2"));
+    }
     let blocks = format!("{}{}", "A=-----BEGIN x\n".repeat(20_000), "-".repeat(3_000_000));
     assert!(!mask(Format::DotEnv, &blocks).unwrap().contains("BEGIN"));
+}
+
+#[test]
+fn a_file_that_is_not_text_gets_its_content_back() {
+    for format in [Format::DotEnv, Format::Settings] {
+        check(format, "t\0o\0k\0e\0n\0=\0x\0", "*");
+    }
 }
