@@ -29,6 +29,8 @@ pub(crate) struct Batch<'a> {
     pub remarks: Vec<String>,
     /// Commits of the run were given a ref of their own.
     pub rescued: bool,
+    /// A transaction was begun, so the stores may hold files of the real tree.
+    pub attempted: bool,
     /// For each tree: the two stores, and the real one.
     roots: Vec<[OnceCell<Rc<Root>>; 3]>,
     _scratch: Option<Scratch>,
@@ -77,6 +79,7 @@ impl<'a> Batch<'a> {
             ledger: Ledger { origin, ..Ledger::default() },
             remarks: Vec::new(),
             rescued: false,
+            attempted: false,
             roots,
             _scratch: None,
         }

@@ -9,6 +9,9 @@ use crate::error::show;
 /// How many of the changes that are held on their own account are named.
 const NAMED: usize = 8;
 
+/// The reason for holding changes that need no explanation.
+pub(crate) const ASKED: &str = "the run was started with --hold";
+
 /// Counts are of the paths that a diff lists. All text is safe to print.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outcome {
@@ -20,7 +23,7 @@ pub struct Outcome {
     pub conflicts: u64,
     pub undone: u64,
     pub discarded: u64,
-    /// Why everything is held.
+    /// Why everything is held, unless that was asked for.
     pub reason: Option<String>,
     /// The first of the changes that are held on their own account.
     pub concerns: Vec<Held>,
@@ -77,7 +80,7 @@ impl Outcome {
             }
             self.conflicts += u64::from(change.conflict);
             if self.reason.is_none() {
-                self.reason.clone_from(&batch.ledger.reason);
+                self.reason = batch.ledger.reason.clone().filter(|reason| reason != ASKED);
             }
             if self.concerns.len() < NAMED && (change.conflict || change.concern.is_some()) {
                 // Work outside the project is named by its topmost directory.

@@ -64,7 +64,7 @@ fn upper(batch: &Batch, tree: usize) -> Result<Vec<Change>> {
     };
     let mut scan =
         Scan { stage, tree, kept, upper: &upper, real, seen, expected, left: Vec::new() };
-    scan.left.push((root, Above { merged: true, real: true }));
+    scan.left.push((root, Above { merged: true, real: true, moved: false }));
     let mut changes = Vec::new();
     while let Some((path, above)) = scan.left.pop() {
         if !is_work(stage, tree, &path) {
@@ -104,6 +104,8 @@ struct Above {
     merged: bool,
     /// It is a directory in the real tree.
     real: bool,
+    /// The host moved it, or one above it, here during the run. That leaves no mark on its entries.
+    moved: bool,
 }
 
 impl Scan<'_> {
@@ -125,11 +127,14 @@ impl Scan<'_> {
                 Change { state: State::Moot, ..Change::new(self.tree, change.path, None, None) };
             return Ok((!above.real && found.is_some()).then_some(moot));
         }
-        if change.is_dir(Side::Before) {
+        if let Some(dir) = before.filter(Node::is_dir) {
+            let moved =
+                above.moved || dir.ctime != dir.mtime && self.stage.is_edited(&change.key(), &dir);
             let entries = self.real_entries(&change.path)?;
-            self.enter(entries, Above { merged: false, real: true });
+            self.enter(entries, Above { merged: false, real: true, moved });
         }
         self.note_edit(&mut change);
+        change.edited |= above.moved && change.has_leaf();
         Ok(Some(change))
     }
 
@@ -144,7 +149,8 @@ impl Scan<'_> {
         let has = |mark: &[u8]| marks.iter().any(|name| name == mark);
         let opaque = has(b"user.overlay.opaque")
             && self.upper.attribute(&change.path, &after, b"user.overlay.opaque")? == b"y";
-        let inside = Above { merged: above.merged && !opaque, real: change.is_dir(Side::Before) };
+        let inside =
+            Above { merged: above.merged && !opaque, real: change.is_dir(Side::Before), ..above };
         let earlier = seen.and_then(|seen| seen.upper).filter(Node::is_dir);
         match change.before.filter(Node::is_dir) {
             Some(before) => {

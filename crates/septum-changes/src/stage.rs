@@ -27,6 +27,10 @@ use crate::reconcile::base::Base;
 use crate::scan::is_untouched;
 use crate::transaction::Lock;
 
+const MANIFEST: &str = "stage.json";
+/// How the names of the stage's other entries in the run's directory begin.
+const OWN: [&str; 6] = ["upper", "work", "snapshot", "changes-", "peek-", "superseded"];
+
 pub struct Stage {
     pub(crate) places: Places,
     /// An entry of a real tree that was touched after this was edited beside the run.
@@ -143,7 +147,7 @@ impl Stage {
 
     /// The stage of the run in `run`; `None` if that run left no changes.
     pub fn open(state: &Path, run: &Path) -> Result<Option<Self>> {
-        let manifest = stored::load::<Manifest<Vec<Tree>>>(&run.join("stage.json"))?;
+        let manifest = stored::load::<Manifest<Vec<Tree>>>(&run.join(MANIFEST))?;
         Ok(manifest.map(|Manifest { started, home, project, trees, seen, guarded }| Self {
             places: Places {
                 state: state.into(),
@@ -180,14 +184,32 @@ impl Stage {
 
     /// Deletes the stage with every version that it keeps.
     pub(crate) fn remove(&self) -> Result<()> {
-        let batches = (0..).map(|number| self.batch_dir(number)).take_while(|dir| dir.exists());
-        let batches: Vec<_> = batches.collect();
         // Without its manifest, a half-removed stage is not taken for a damaged one.
-        let manifest = self.places.run.join("stage.json");
+        let (run, manifest) = (&self.places.run, self.manifest());
         fs::remove_file(&manifest).on("remove", &manifest)?;
-        self.remove_workings()?;
-        let uppers = self.layers().map(|layer| layer.upper);
-        uppers.chain(batches).try_for_each(|dir| remove_tree(&dir).on("remove", &dir))
+        let is_own = |entry: &fs::DirEntry| {
+            OWN.iter().any(|own| entry.file_name().as_encoded_bytes().starts_with(own.as_bytes()))
+        };
+        let own: Vec<_> = fs::read_dir(run)
+            .on("list", run)?
+            .flatten()
+            .filter(is_own)
+            .map(|entry| entry.path())
+            .collect();
+        let kept =
+            (0..self.trees.len()).filter(|tree| self.is_kept(*tree)).map(|tree| self.upper(tree));
+        own.into_iter().chain(kept).try_for_each(|dir| remove_tree(&dir).on("remove", &dir))
+    }
+
+    /// Makes the manifest outlast a power cut: without it, nothing could be put back.
+    pub(crate) fn sync(&self) -> Result<()> {
+        fs::File::open(self.manifest())
+            .and_then(|file| file.sync_data())
+            .on("sync", self.manifest())
+    }
+
+    fn manifest(&self) -> PathBuf {
+        self.places.run.join(MANIFEST)
     }
 
     /// Removes the stage of a run that has ended, if what is left in it `may_go`.
@@ -265,7 +287,7 @@ impl Stage {
             seen: notes.seen.iter().map(|(key, seen)| (key.clone(), *seen)).collect(),
             guarded: notes.guarded.clone(),
         };
-        stored::save(&run.join("stage.json"), &manifest, Sync::No)
+        stored::save(&run.join(MANIFEST), &manifest, Sync::No)
     }
 
     /// Copies entries, and the directories above them, from a real tree into its upper layer.

@@ -157,9 +157,25 @@ impl Root {
 
     /// Puts a new file at `path` in one step.
     pub fn write(&self, path: &RelPath, bytes: &[u8], permissions: u32) -> Result<Node> {
+        self.put(path, permissions, |mut file| file.write_all(bytes))
+    }
+
+    /// Gives a file that has several names a copy of its own.
+    pub fn separate(&self, path: &RelPath) -> Result<Node> {
+        let (node, source) = (self.node(path)?, self.file(path)?);
+        self.put(path, node.permissions(), |file| super::pour(&source, 0, file, 0, node.size))
+    }
+
+    fn put(
+        &self,
+        path: &RelPath,
+        permissions: u32,
+        fill: impl FnOnce(&File) -> std::io::Result<()>,
+    ) -> Result<Node> {
         let draft = self.path.with_extension("draft");
-        let mut file = File::create(&draft).on("create", &draft)?;
-        file.write_all(bytes).on("write", &draft)?;
+        let _ = std::fs::remove_file(&draft);
+        let file = File::create_new(&draft).on("create", &draft)?;
+        fill(&file).on("write", &draft)?;
         fs::fchmod(&file, Mode::from_raw_mode(permissions)).on("write", &draft)?;
         self.at("write", path, |dir, name| fs::renameat(fs::CWD, &draft, dir, name))?;
         self.node(path)
@@ -210,8 +226,11 @@ impl Root {
     }
 
     pub fn set_mode(&self, path: &RelPath, mode: u32) -> Result<()> {
-        let done = self.handle(path).and_then(|handle| chmod(&handle, mode));
-        self.unlocked.borrow_mut().remove(path);
+        let done = self.handle(path).and_then(|handle| {
+            // The new mode may shut the way to those beneath.
+            self.relock_within(path);
+            chmod(&handle, mode)
+        });
         self.named("set the mode of", path, done)
     }
 
@@ -283,9 +302,21 @@ impl Root {
 
     /// Puts back the modes that were in the way.
     pub fn relock(&self) {
-        for (path, mode) in self.unlocked.take().iter().rev() {
+        self.relock_within(&RelPath::default());
+    }
+
+    fn relock_within(&self, top: &RelPath) {
+        for (path, mode) in self.forget_unlocked(top).iter().rev() {
             let _ = self.dir(path.bytes()).and_then(|fd| chmod(&fd, *mode));
         }
+    }
+
+    fn forget_unlocked(&self, top: &RelPath) -> Vec<(RelPath, u32)> {
+        let mut unlocked = self.unlocked.borrow_mut();
+        let inside = unlocked.range(top..).take_while(|(path, _)| path.within(top));
+        let inside: Vec<_> = inside.map(|(path, mode)| (path.clone(), *mode)).collect();
+        inside.iter().for_each(|(path, _)| _ = unlocked.remove(path));
+        inside
     }
 
     fn new(path: PathBuf, fd: Rc<OwnedFd>) -> Self {
@@ -317,10 +348,7 @@ impl Root {
         if recent.0.starts_with(path.bytes()) {
             *recent = (Vec::new(), self.fd.clone());
         }
-        let mut unlocked = self.unlocked.borrow_mut();
-        if unlocked.range(path..).next().is_some_and(|(first, _)| first.within(path)) {
-            unlocked.retain(|dir, _| !dir.within(path));
-        }
+        self.forget_unlocked(path);
     }
 
     fn handle(&self, path: &RelPath) -> Raw<Rc<OwnedFd>> {

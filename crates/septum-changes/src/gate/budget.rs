@@ -40,13 +40,6 @@ pub(crate) struct Budget<'a> {
 }
 
 impl Budget<'_> {
-    pub fn is_set(policy: &Policy) -> bool {
-        let changes = &policy.changes;
-        changes.only.is_some()
-            || changes.max_files.or(changes.max_lines).is_some()
-            || !policy.plan.is_empty()
-    }
-
     /// What exceeds what, if the current step has changed this much.
     pub fn objection(&self, spent: &Spent) -> Option<String> {
         let (changes, plan, number) = (&self.policy.changes, &self.policy.plan, self.progress.step);

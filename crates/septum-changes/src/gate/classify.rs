@@ -74,9 +74,15 @@ pub(super) fn is_work(batch: &Batch, path: &RelPath) -> bool {
 /// Tools such as pytest and uv make directories that ignore themselves.
 fn is_new_cache(batch: &Batch, dir: &Change) -> bool {
     let has = |name: &str| batch.get(dir.tree, &dir.path.join(name)).is_some();
+    let ignores_all = |file: &Change| {
+        file.after.is_some_and(|node| node.size < 4096)
+            && batch
+                .read(file, Side::After)
+                .is_ok_and(|text| text.split(|byte| *byte == b'\n').any(|line| line == b"*"))
+    };
     dir.before.is_none()
         && dir.is_dir(Side::After)
         && dir.path.name().starts_with(b".")
-        && has(".gitignore")
         && (has("CACHEDIR.TAG") || has("pyvenv.cfg"))
+        && batch.get(dir.tree, &dir.path.join(".gitignore")).is_some_and(ignores_all)
 }

@@ -26,7 +26,7 @@ pub(super) fn conclude<'a>(
     examine(&mut batch, gate.map_or(&PathSet::default(), |gate| &gate.policy.changes.protect))?;
     let mut objection = rules::destruction(&batch);
     if let Some(gate) = gate.filter(|_| cut_short.is_none()) {
-        if objection.is_none() && Budget::is_set(gate.policy) {
+        if objection.is_none() && Gate::limits_drift(gate.policy) {
             let progress = stage.progress();
             let budget = Budget { policy: gate.policy, progress: &progress };
             objection = budget.measure(&batch).ok().and_then(|spent| budget.objection(&spent));

@@ -14,6 +14,7 @@ use crate::batch::{Batch, Origin};
 use crate::change::{Change, Class, Side, State};
 use crate::disk::stored::Sync;
 use crate::error::{Error, Result, list};
+use crate::outcome::ASKED;
 use crate::put::put;
 use crate::reconcile::{self, OnConflict, base};
 use crate::stage::{Stage, is_final};
@@ -27,6 +28,16 @@ pub struct Gate<'a> {
     pub policy: &'a Policy,
     pub mode: Mode,
     pub authority: &'a dyn Authorize,
+}
+
+impl Gate<'_> {
+    /// Whether a policy has a scope, a budget or a plan.
+    pub fn limits_drift(policy: &Policy) -> bool {
+        let changes = &policy.changes;
+        changes.only.is_some()
+            || changes.max_files.or(changes.max_lines).is_some()
+            || !policy.plan.is_empty()
+    }
 }
 
 /// Why all of a batch's changes are held.
@@ -72,7 +83,16 @@ impl Stage {
         if self.is_live() && batches.is_empty() {
             batches.push(live::conclude(self, gate, hold_all.as_deref(), &lock)?);
         }
-        if !is_final(&batches) {
+        if is_final(&batches) {
+            // The supervisor was killed at the gate.
+            for batch in batches
+                .iter_mut()
+                .filter(|batch| batch.ledger.revision == 0 && batch.ledger.reason.is_none())
+            {
+                batch.ledger.reason.clone_from(&hold_all);
+                batch.save(Sync::Yes)?;
+            }
+        } else {
             let mut batch = Batch::new(self, self.batch_dir(batches.len()), Origin::Upper);
             scan::uppers(&mut batch)?;
             let is_empty =
@@ -102,7 +122,7 @@ impl Stage {
 
     /// What speaks against the changes at the end of a run, when no check can be run any more.
     fn last_objection(&self, batch: &Batch, policy: &Policy) -> Option<String> {
-        if !Budget::is_set(policy) {
+        if !Gate::limits_drift(policy) {
             return None;
         }
         let progress = self.progress();
@@ -138,6 +158,7 @@ fn pass(
     lock: &Lock,
 ) -> Result<bool> {
     let mode = gate.map_or(Mode::Hold, |gate| gate.mode);
+    rules::unlink_protected(batch)?;
     base::attach(batch)?;
     if mode == Mode::Discard {
         let held = batch.ledger.changes.iter_mut().filter(|change| change.state == State::Held);
@@ -150,12 +171,13 @@ fn pass(
         Some(Objection::Found(reason)) => (Some(reason), gate),
         None => (rules::destruction(batch), gate),
     };
-    reconcile::resolve(batch, OnConflict::Refuse)?;
+    let failure = reconcile::resolve(batch, OnConflict::Refuse).err();
+    let objection =
+        objection.or(failure.map(|error| format!("the host's edits cannot be compared: {error}")));
     let only_conflicts = objection.is_none() && mode != Mode::Hold;
     let objection = objection.or_else(|| conflicts(batch));
     let refused = objection.is_some() && mode != Mode::Hold;
-    let reason = objection
-        .or_else(|| (mode == Mode::Hold).then(|| "the run was started with --hold".into()));
+    let reason = objection.or_else(|| (mode == Mode::Hold).then(|| ASKED.into()));
     batch.ledger.reason = reason.map(|reason| escape(&reason).into());
     // Commits that lost a race are safe under a ref of their own, whatever becomes of the files.
     let rescues = batch.rescued && only_conflicts && batch.ledger.origin == Origin::Upper;
@@ -191,7 +213,7 @@ fn pass(
 fn hold(batch: &mut Batch) -> Result<()> {
     // On a full disk the ledger matters, and the copies do not.
     let _ = batch.keep_copies(Side::Before, |change| change.is_pending() && !change.edited);
-    batch.save(Sync::No)
+    batch.save(Sync::Yes)
 }
 
 /// A conflict in git's own files, or outside the project, holds only itself.

@@ -19,43 +19,74 @@ const MAX_DELETIONS: usize = 50;
 
 /// Gives each change that needs a person's eye its concern.
 pub(crate) fn hold_alone(batch: &mut Batch, protect: &PathSet) -> Result<()> {
+    let (stage, approved) = (batch.stage, Approved::load(&batch.stage.places.project)?);
+    let matters = |at: &usize| batch.changes()[*at].matters();
+    let (kept, judged): (Vec<_>, Vec<_>) = (0..batch.changes().len())
+        .filter(matters)
+        .partition(|at| stage.is_kept(batch.changes()[*at].tree));
+    let concerns = judge(batch, &judged, &approved, protect)?;
+    let outside = kept.into_iter().map(|at| (at, "left outside the project".to_owned()));
+    for (at, concern) in concerns.into_iter().chain(outside) {
+        batch.ledger.changes[at].concern = Some(concern);
+    }
+    keep_moved_secrets(batch);
+    Ok(())
+}
+
+/// A protected file enters the tree under one name only: through another, a live run could rewrite it.
+pub(crate) fn unlink_protected(batch: &mut Batch) -> Result<()> {
+    let is_linked = |change: &Change| {
+        change.is_pending()
+            && change.after.is_some_and(|node| node.kind() == Kind::File && node.links > 1)
+    };
+    let linked: Vec<_> =
+        (0..batch.changes().len()).filter(|at| is_linked(&batch.changes()[*at])).collect();
+    if linked.is_empty() {
+        return Ok(());
+    }
+    // Judged as new files, since what is unchanged or approved would pass.
+    let befores: Vec<_> = linked.iter().map(|at| batch.ledger.changes[*at].before.take()).collect();
+    let protected = judge(batch, &linked, &Approved::default(), &PathSet::default());
+    linked.iter().zip(befores).for_each(|(at, before)| batch.ledger.changes[*at].before = before);
+    let held = linked.iter().copied().filter(|at| batch.changes()[*at].concern.is_some());
+    for at in protected?.into_iter().map(|(at, _)| at).chain(held).collect::<HashSet<_>>() {
+        let change = &batch.changes()[at];
+        if change.quiet {
+            batch.ledger.changes[at].set_moot();
+        } else if !batch.stage.is_kept(change.tree) {
+            batch.ledger.changes[at].after =
+                Some(batch.store(change.tree, Side::After)?.separate(&change.path)?);
+        }
+    }
+    Ok(())
+}
+
+/// Those of some changes that are held alone, each with its concern.
+fn judge(
+    batch: &Batch,
+    judged: &[usize],
+    approved: &Approved,
+    protect: &PathSet,
+) -> Result<Vec<(usize, String)>> {
     let stage = batch.stage;
     let surveys: Vec<Survey> =
         stage.trees().iter().filter_map(|tree| tree.survey.clone()).collect();
-    let approved = Approved::load(&stage.places.project)?;
     let (before, after) = (View(batch, Side::Before), View(batch, Side::After));
     let scene = Scene {
         before: &before,
         after: &after,
         surveys: &surveys,
         home: &stage.places.home,
-        approved: &approved,
+        approved,
     };
-    let judged = |change: &&Change| change.matters() && !stage.is_kept(change.tree);
-    let paths: Vec<PathBuf> =
-        batch.changes().iter().filter(judged).map(|change| stage.full(change)).collect();
+    let paths: Vec<PathBuf> = judged.iter().map(|at| stage.full(&batch.changes()[*at])).collect();
     let protection = Protection::new(scene, paths.iter().map(PathBuf::as_path))?;
-    let mut paths = paths.iter();
-    let judge = |change: &Change| {
-        let Some(path) = judged(&change).then(|| paths.next()).flatten() else {
-            return change.matters().then(|| "left outside the project".to_owned());
-        };
-        match protection.judge(path) {
-            Ok(Some(hold)) => Some(hold.to_string()),
-            Ok(None) => own_concern(change, protect),
-            Err(error) => Some(format!("cannot be judged: {error}")),
-        }
+    let concern = |(at, path): (&usize, &PathBuf)| match protection.judge(path) {
+        Ok(Some(hold)) => Some((*at, hold.to_string())),
+        Ok(None) => own_concern(&batch.changes()[*at], protect).map(|concern| (*at, concern)),
+        Err(error) => Some((*at, format!("cannot be judged: {error}"))),
     };
-    let concerns: Vec<_> = batch.changes().iter().map(judge).collect();
-    drop(protection);
-    batch
-        .ledger
-        .changes
-        .iter_mut()
-        .zip(concerns)
-        .for_each(|(change, concern)| change.concern = concern);
-    keep_moved_secrets(batch);
-    Ok(())
+    Ok(judged.iter().zip(&paths).filter_map(concern).collect())
 }
 
 /// A file with secrets that the box has moved arrives with stand-ins only, so the real one stays.

@@ -24,7 +24,7 @@ impl Stage {
 
     /// Which scope or budget the changes so far exceed.
     pub fn objection(&self, policy: &Policy) -> Result<Option<String>> {
-        if !Budget::is_set(policy) {
+        if !Gate::limits_drift(policy) {
             return Ok(None);
         }
         let (batches, progress) = (self.peek(&policy.changes.protect)?, self.progress());
@@ -40,14 +40,16 @@ impl Stage {
         path: &Path,
         new: Option<&[u8]>,
     ) -> Result<Option<String>> {
-        let Some(rel) = RelPath::new(path).filter(|_| Budget::is_set(policy)) else {
+        let Some(rel) = RelPath::new(path).filter(|_| Gate::limits_drift(policy)) else {
             return Ok(None);
         };
         let (batches, progress) = (self.peek(&policy.changes.protect)?, self.progress());
         let (budget, batch) = (Budget { policy, progress: &progress }, &batches[0]);
         let change = batch.get(0, &rel).filter(|change| change.state != State::Moot);
         if !classify::is_work(batch, &rel)
-            || self.survey(0).is_some_and(|survey| survey.secret(path).is_some())
+            || self
+                .survey(0)
+                .is_some_and(|survey| survey.secret(path).is_some() || survey.is_hidden(path))
         {
             return Ok(None);
         }
@@ -84,8 +86,11 @@ impl Stage {
     pub fn checkpoint(&self, gate: Gate) -> Result<Outcome> {
         let (batches, mut progress) = (self.peek(&gate.policy.changes.protect)?, self.progress());
         let budget = Budget { policy: gate.policy, progress: &progress };
-        let spent =
-            if Budget::is_set(gate.policy) { measure(&budget, &batches)? } else { Spent::new() };
+        let spent = if Gate::limits_drift(gate.policy) {
+            measure(&budget, &batches)?
+        } else {
+            Spent::new()
+        };
         if let Some(reason) = budget.objection(&spent) {
             return Ok(Outcome {
                 reason: Some(septum_policy::text::escape(&reason).into()),
@@ -133,8 +138,8 @@ impl Stage {
         batch.create_dir()?;
         let mut seen = copy_out(&mut batch, number)?;
         let refused = pass(&mut batch, Some(gate), None, &lock)?;
-        let mut outcome = Outcome::of(std::slice::from_mut(&mut batch));
-        if refused {
+        let outcome = Outcome::of(std::slice::from_mut(&mut batch));
+        if refused && !batch.attempted {
             remove_tree(&batch.dir).on("remove", &batch.dir)?;
             return Ok(Outcome { remarks: Vec::new(), ..outcome });
         }
@@ -155,7 +160,6 @@ impl Stage {
             .filter(|change| change.state == State::Held)
             .for_each(Change::set_moot);
         batch.save(crate::disk::stored::Sync::No)?;
-        outcome.reason = None;
         self.save().map(|()| outcome)
     }
 }

@@ -31,11 +31,12 @@ pub(super) fn swap(batch: &mut Batch, repository: &Repository) -> Result<bool> {
     let [host_packed, run_packed] =
         [Side::Before, Side::After].map(|side| unpack(&text(batch, repository, &packed, side)));
     names.extend(run_packed.keys().filter(|_| repacks).cloned());
+    names.retain(|name| is_name(name));
     names.sort();
     names.dedup();
     let (head, mut lost_head) = (head_of(batch, repository), false);
     for name in names {
-        let Some(path) = RelPath::new(name.as_ref()).map(|_| common.join(&name)) else { continue };
+        let path = common.join(&name);
         let loose = |side| Some(text(batch, repository, &path, side)).filter(|id| !id.is_empty());
         let written =
             pending(batch, repository, &path).is_some().then(|| loose(Side::After)).flatten();
@@ -154,7 +155,14 @@ fn rescue(batch: &mut Batch, repository: &Repository, name: &str, id: &str) -> R
 /// The branch that the host has checked out.
 fn head_of(batch: &Batch, repository: &Repository) -> Option<String> {
     let head = text(batch, repository, &repository.dir.join("HEAD"), Side::Before);
-    head.strip_prefix("ref: ").filter(|name| RelPath::new(name.as_ref()).is_some()).map(Into::into)
+    head.strip_prefix("ref: ").filter(|name| is_name(name)).map(Into::into)
+}
+
+/// Whether a ref's name, which the box may have made up, is a plain path.
+fn is_name(name: &str) -> bool {
+    name.starts_with("refs/")
+        && !name.contains('\0')
+        && RelPath::new(name.as_ref()).is_some_and(|path| path.bytes() == name.as_bytes())
 }
 
 fn log_of(repository: &Repository, name: &str) -> RelPath {

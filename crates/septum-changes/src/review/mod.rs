@@ -12,7 +12,7 @@ use septum_policy::PathSet;
 pub use listing::{Fold, Listed};
 pub use patch::{Line, Look};
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Origin};
 use crate::change::{Change, Class, Side, State};
 use crate::disk::Node;
 use crate::error::Result;
@@ -98,10 +98,15 @@ impl Review<'_> {
             .retain(|entry| entry.from.iter().chain([&entry.path]).any(|path| wanted(path)));
     }
 
-    /// Keeps the entries of which every name is `wanted`.
+    /// Keeps what the box may be shown: the entries of which every name is `wanted`, apart from the
+    /// person's own edits to what a live box is kept from.
     pub fn retain(&mut self, wanted: impl Fn(&Path) -> bool) {
-        self.entries
-            .retain(|entry| entry.from.iter().chain([&entry.path]).all(|path| wanted(path)));
+        self.entries.retain(|entry| {
+            let batch = &self.batches[entry.batch];
+            let is_private = batch.ledger.origin == Origin::Live
+                && batch.stage.is_the_persons(&batch.changes()[entry.at[1]]);
+            !is_private && entry.from.iter().chain([&entry.path]).all(|path| wanted(path))
+        });
     }
 
     pub fn retain_state(&mut self, state: State) {
@@ -134,10 +139,7 @@ impl Review<'_> {
             ]);
         }
         let withheld = "it may hold secrets";
-        let secret = batch
-            .stage
-            .secret(change)
-            .filter(|_| batch.ledger.origin != crate::batch::Origin::Live);
+        let secret = batch.stage.secret(change).filter(|_| batch.ledger.origin != Origin::Live);
         let shown = secret.ok_or(withheld)?.shown.clone();
         let never_applied = change.written.is_none() && batch.ledger.revision == 0;
         let new = match change.leaf(Side::After) {

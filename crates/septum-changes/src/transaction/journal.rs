@@ -80,6 +80,10 @@ impl Journal {
     /// Returns whether anything had to be rolled back.
     pub fn recover(state: &Path, id: &str) -> Result<bool> {
         let path = journal_path(state, id);
+        // A power cut empties only a journal that was not synced, and that one only added files.
+        if path.metadata().is_ok_and(|file| file.len() == 0) {
+            fs::remove_file(&path).on("remove", &path)?;
+        }
         let Some(journal) = stored::load::<Self>(&path)? else { return Ok(false) };
         let dir = state.join(&journal.batch);
         let stage = Stage::open(state, dir.parent().unwrap_or(state))?;
@@ -113,6 +117,9 @@ impl Journal {
             }
         }
         sync_replacements(batch, &lanes, &steps, self.to)?;
+        if sync == Sync::Yes {
+            batch.stage.sync()?;
+        }
         batch.save(sync)?;
         (self.began, self.steps) = (now(), steps);
         self.save(batch, sync)?;
@@ -124,6 +131,7 @@ impl Journal {
             let change = &batch.changes()[*at];
             step.perform(&change.path, &lanes[&change.tree])?;
         }
+        lanes.values().for_each(|lane| lane.tree.relock());
         let picked = (0..batch.changes().len()).filter(|at| batch.changes()[*at].picked).collect();
         self.commit(batch, &lanes, picked, sync)
     }

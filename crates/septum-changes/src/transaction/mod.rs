@@ -51,6 +51,7 @@ pub fn recover(state: &Path) -> Result<Vec<(String, Result<(), Error>)>> {
 
 /// Gives the real tree the version on side `to` of each picked change, which is then in `state`.
 pub(crate) fn run(batch: &mut Batch, to: Side, state: State, _: &Lock) -> Result<()> {
+    batch.attempted = true;
     let result = match Journal::new(batch, to, state, false)?.run(batch) {
         Err(error) if error.is(Errno::XDEV) => Journal::new(batch, to, state, true)?.run(batch),
         other => other,

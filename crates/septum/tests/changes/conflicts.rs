@@ -44,11 +44,12 @@ fn what_cannot_be_merged_is_held() {
         ("echo run >> untracked", "rm untracked"),
         ("sed -i s/^2$/run/ untracked", "sed -i s/^18$/host/ untracked"),
         ("rm -r d", "echo host > d/new"),
+        ("rm -r d", "mv ../precious d"),
         ("mkdir new; touch new/f", "echo host > new"),
     ];
     for (inside, outside) in cases {
         let scene = numbered();
-        scene.sh("mkdir d; seq 20 | tee d/f > untracked").ok();
+        scene.sh("mkdir d ../precious; seq 20 | tee d/f ../precious/f > untracked").ok();
         let ran = beside(&scene, &[], inside, &format!("{outside}; cp -a . ../expected"));
         assert_eq!(ran.code, 123, "{inside} beside {outside}: {ran:?}");
         scene.sh("diff -r . ../expected").ok();

@@ -177,3 +177,14 @@ fn a_lock_that_git_left_behind_is_not_applied() {
     scene.run("touch .git/index.lock c").ok();
     scene.sh("git add c").ok();
 }
+
+#[test]
+fn a_protected_file_gets_no_second_name() {
+    let scene = numbered();
+    scene.sh("echo old > .git/hooks/pre-push").ok();
+    scene
+        .run("ln .git/hooks/pre-push one; echo new > two; ln two .git/hooks/pre-commit; ln a three")
+        .ok();
+    let links = "septum apply; stat -c %h one two three .git/hooks/pre-push .git/hooks/pre-commit";
+    assert_eq!(scene.sh(links).ok(), "1\n1\n2\n1\n1");
+}

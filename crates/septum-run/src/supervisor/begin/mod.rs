@@ -8,7 +8,7 @@ use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use septum_changes::TreeKind;
+use septum_changes::{Gate, TreeKind};
 use septum_jail::{Identity, Plan, Shell};
 use septum_policy::{Mode, Policy};
 use septum_project::{HomeFile, Project};
@@ -102,8 +102,13 @@ impl Run {
 
         let beside_a_person =
             [rustix::stdio::stdin(), rustix::stdio::stdout()].iter().all(rustix::termios::isatty);
-        let default =
-            if loaded.agent.is_some() && beside_a_person { Mode::Live } else { Mode::Staged };
+        // Only a stage can keep back changes that exceed a budget.
+        let is_free = !Gate::limits_drift(&loaded.policy);
+        let default = if loaded.agent.is_some() && beside_a_person && is_free {
+            Mode::Live
+        } else {
+            Mode::Staged
+        };
         let mode = loaded.policy.run.mode.unwrap_or(default);
         // Arguments need not be text, so the originals stand unless a profile has added some.
         let argv = match loaded.command == words {
