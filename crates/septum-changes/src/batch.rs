@@ -16,10 +16,12 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use crate::change::{Change, Key, Side, State, parents};
-use crate::disk::stored::{self, Sync};
+use crate::disk::stored::{self, Draft, Sync};
 use crate::disk::{Node, RelPath, Root, Time, now, remove_tree};
 use crate::error::{Context, Result};
 use crate::stage::Stage;
+
+const LEDGER: &str = "ledger.json";
 
 pub(crate) struct Batch<'a> {
     pub stage: &'a Stage,
@@ -93,7 +95,7 @@ impl<'a> Batch<'a> {
     }
 
     pub fn load(stage: &'a Stage, dir: PathBuf) -> Result<Option<Self>> {
-        let ledger = stored::load(&dir.join("ledger.json"))?;
+        let ledger = stored::load(&dir.join(LEDGER))?;
         Ok(ledger.map(|ledger| Self { ledger, ..Self::new(stage, dir, Origin::Upper) }))
     }
 
@@ -104,7 +106,11 @@ impl<'a> Batch<'a> {
     }
 
     pub fn save(&self, sync: Sync) -> Result<()> {
-        stored::save(&self.dir.join("ledger.json"), &self.ledger, sync)
+        stored::save(&self.dir.join(LEDGER), &self.ledger, sync)
+    }
+
+    pub fn draft(&self) -> Result<Draft> {
+        Draft::new(&self.dir.join(LEDGER), &self.ledger)
     }
 
     pub fn changes(&self) -> &[Change] {

@@ -65,13 +65,18 @@ pub struct Done {
 }
 
 impl Stage {
-    /// Applies held changes. Where there are none, or paths are named, also undone and discarded ones.
+    /// Applies held changes or, where there are none, undone or discarded ones. Right after a whole
+    /// undo, it takes that back. Named paths are applied whatever their state.
     pub fn apply(&self, choice: Choice) -> Result<Done> {
         let lock = self.lock()?;
         let mut batches = self.final_batches()?;
         let has =
             |state| batches.iter().any(|batch| batch.listed().any(|change| change.state == state));
-        let states = match [State::Undone, State::Held, State::Discarded] {
+        let order = match batches.iter().any(Batch::is_taken_back) {
+            true => [State::Undone, State::Held, State::Discarded],
+            false => [State::Held, State::Undone, State::Discarded],
+        };
+        let states = match order {
             all if !choice.paths.is_empty() => all.to_vec(),
             all => all.into_iter().find(|state| has(*state)).into_iter().collect(),
         };

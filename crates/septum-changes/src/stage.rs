@@ -201,14 +201,7 @@ impl Stage {
         own.into_iter().chain(kept).try_for_each(|dir| remove_tree(&dir).on("remove", &dir))
     }
 
-    /// Makes the manifest outlast a power cut: without it, nothing could be put back.
-    pub(crate) fn sync(&self) -> Result<()> {
-        fs::File::open(self.manifest())
-            .and_then(|file| file.sync_data())
-            .on("sync", self.manifest())
-    }
-
-    fn manifest(&self) -> PathBuf {
+    pub(crate) fn manifest(&self) -> PathBuf {
         self.places.run.join(MANIFEST)
     }
 

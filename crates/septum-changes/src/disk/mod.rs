@@ -1,7 +1,9 @@
 //! Working on trees that a hostile program wrote: no link is followed, and any name, depth or
 //! mode will do.
 
+mod attributes;
 mod copy;
+mod locks;
 mod node;
 mod path;
 mod remove;

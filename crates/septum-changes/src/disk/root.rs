@@ -14,19 +14,19 @@ use rustix::io::Errno;
 use super::{Kind, Node, RelPath, Time};
 use crate::error::{Context, Error, Result};
 
-type Raw<T> = rustix::io::Result<T>;
+pub(super) type Raw<T> = rustix::io::Result<T>;
 
-const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+pub(super) const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 const LISTING: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 const PATH_MAX: usize = 4095;
 
 pub struct Root {
     path: PathBuf,
-    fd: Rc<OwnedFd>,
+    pub(super) fd: Rc<OwnedFd>,
     /// Work goes in path order, so the directory used last is usually the one wanted next.
     recent: RefCell<(Vec<u8>, Rc<OwnedFd>)>,
     /// Directories whose mode shut out their own owner, with the mode to put back.
-    unlocked: RefCell<BTreeMap<RelPath, u32>>,
+    pub(super) unlocked: RefCell<BTreeMap<RelPath, u32>>,
 }
 
 impl Root {
@@ -255,14 +255,6 @@ impl Root {
         })
     }
 
-    /// Calls `action` with a short path to the entry, for the `l*xattr` calls: they take no
-    /// directory descriptor, and the entry's own path may be too long or lead through a link.
-    pub fn by_path<T>(&self, path: &RelPath, action: impl Fn(&[u8]) -> Raw<T>) -> Result<T> {
-        self.at("use the attributes of", path, |dir, name| {
-            action(&[magic(&dir).as_bytes(), b"/", name].concat())
-        })
-    }
-
     /// Calls `action` with the entry's directory and name.
     pub fn at<T>(
         &self,
@@ -278,45 +270,6 @@ impl Root {
         let root = RelPath::default();
         let file = self.patiently(&root, || fs::openat(&self.fd, c".", LISTING, Mode::empty()));
         file.and_then(fs::syncfs).on("sync", &self.path)
-    }
-
-    /// Gives the owner full access to `dir` and the directories above it, until [`Self::relock`].
-    pub fn unlock(&self, dir: &RelPath) {
-        let mut fd = self.fd.clone();
-        for step in dir.lineage() {
-            if !step.is_root() {
-                match fs::openat(&fd, step.name(), HANDLE | OFlags::DIRECTORY, Mode::empty()) {
-                    Ok(next) => fd = Rc::new(next),
-                    Err(_) => return,
-                }
-            }
-            // What cannot be unlocked fails the operation that needed it, with its own error.
-            if let Ok(stat) = fs::fstat(&fd)
-                && stat.st_mode & 0o700 != 0o700
-                && chmod(&fd, stat.st_mode | 0o700).is_ok()
-            {
-                self.unlocked.borrow_mut().insert(step, stat.st_mode);
-            }
-        }
-    }
-
-    /// Puts back the modes that were in the way.
-    pub fn relock(&self) {
-        self.relock_within(&RelPath::default());
-    }
-
-    fn relock_within(&self, top: &RelPath) {
-        for (path, mode) in self.forget_unlocked(top).iter().rev() {
-            let _ = self.dir(path.bytes()).and_then(|fd| chmod(&fd, *mode));
-        }
-    }
-
-    fn forget_unlocked(&self, top: &RelPath) -> Vec<(RelPath, u32)> {
-        let mut unlocked = self.unlocked.borrow_mut();
-        let inside = unlocked.range(top..).take_while(|(path, _)| path.within(top));
-        let inside: Vec<_> = inside.map(|(path, mode)| (path.clone(), *mode)).collect();
-        inside.iter().for_each(|(path, _)| _ = unlocked.remove(path));
-        inside
     }
 
     fn new(path: PathBuf, fd: Rc<OwnedFd>) -> Self {
@@ -369,17 +322,7 @@ impl Root {
         }
     }
 
-    fn patiently<T>(&self, dir: &RelPath, action: impl Fn() -> Raw<T>) -> Raw<T> {
-        action().or_else(|errno| {
-            if errno != Errno::ACCESS {
-                return Err(errno);
-            }
-            self.unlock(dir);
-            action()
-        })
-    }
-
-    fn dir(&self, path: &[u8]) -> Raw<Rc<OwnedFd>> {
+    pub(super) fn dir(&self, path: &[u8]) -> Raw<Rc<OwnedFd>> {
         let mut recent = self.recent.borrow_mut();
         let (mut fd, mut rest) = match path.strip_prefix(recent.0.as_slice()) {
             Some([]) => return Ok(recent.1.clone()),
@@ -408,17 +351,11 @@ impl Root {
     }
 }
 
-impl Drop for Root {
-    fn drop(&mut self) {
-        self.relock();
-    }
-}
-
 /// `fchmod` refuses an `O_PATH` descriptor, and `fchmodat` would follow a link.
 pub(super) fn chmod(handle: &impl AsFd, mode: u32) -> Raw<()> {
     fs::chmod(magic(handle), Mode::from_raw_mode(mode))
 }
 
-fn magic(fd: &impl AsFd) -> String {
+pub(super) fn magic(fd: &impl AsFd) -> String {
     format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd())
 }

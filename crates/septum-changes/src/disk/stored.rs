@@ -42,19 +42,45 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     Err(Error::Version { path: path.to_owned(), found })
 }
 
+/// A record that is written, and not yet in its place.
+pub struct Draft {
+    pub file: File,
+    path: PathBuf,
+}
+
+impl Draft {
+    pub fn new(path: &Path, data: &impl Serialize) -> Result<Self> {
+        let bytes = serde_json::to_vec(&Versioned { version: VERSION, data }).on("write", path)?;
+        let file = File::create(path.with_extension("draft")).on("write", path)?;
+        let draft = Self { file, path: path.to_owned() };
+        (&draft.file).write_all(&bytes).on("write", path).map(|()| draft)
+    }
+
+    pub fn publish(self) -> Result<()> {
+        fs::rename(self.path.with_extension("draft"), &self.path).on("write", &self.path)
+    }
+}
+
 /// Replaces a record in one step.
 pub fn save(path: &Path, data: &impl Serialize, sync: Sync) -> Result<()> {
-    let draft = path.with_extension("draft");
-    let bytes = serde_json::to_vec(&Versioned { version: VERSION, data }).on("write", path)?;
-    let write = || {
-        let mut file = File::create(&draft)?;
-        file.write_all(&bytes)?;
-        if sync == Sync::Yes {
-            file.sync_data()?;
-        }
-        fs::rename(&draft, path)
-    };
-    write().inspect_err(|_| drop(fs::remove_file(&draft))).on("write", path)
+    let draft = Draft::new(path, data)?;
+    if sync == Sync::Yes {
+        draft.file.sync_data().on("sync", path)?;
+    }
+    draft.publish()
+}
+
+/// Syncs files side by side, so that they share one wait for the disk.
+pub fn sync_together<'a>(files: impl IntoIterator<Item = &'a File>) -> io::Result<()> {
+    std::thread::scope(|scope| {
+        let start = |file: &'a File| {
+            (file, std::thread::Builder::new().spawn_scoped(scope, || file.sync_data()))
+        };
+        let started: Vec<_> = files.into_iter().map(start).collect();
+        started.into_iter().try_for_each(|(file, thread)| {
+            thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(|| file.sync_data())
+        })
+    })
 }
 
 pub fn sync_dir(path: &Path) -> Result<()> {

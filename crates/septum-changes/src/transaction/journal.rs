@@ -1,23 +1,22 @@
 //! One transaction, from its journal to its commit or its rollback.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::plan;
 use super::step::{Lane, Step, close};
+use super::{plan, transfer};
 use crate::batch::{Batch, Origin};
-use crate::change::{Class, Side, State};
-use crate::disk::stored::{self, Sync};
-use crate::disk::{Copier, Kind, Node, RelPath, Time, any_bytes, now};
+use crate::change::{Side, State};
+use crate::disk::stored::{self, Draft, Sync};
+use crate::disk::{Node, RelPath, Time, any_bytes, now};
 use crate::error::{Context, Result};
 use crate::stage::Stage;
 
-/// Beyond this many files, writing out the whole filesystem is quicker than one at a time.
-const SYNC_EACH: usize = 32;
+const JOURNALS: &str = "journals";
 
 #[derive(Serialize, Deserialize)]
 pub struct Journal {
@@ -39,7 +38,7 @@ pub struct Journal {
 
 /// The runs that have a journal.
 pub fn pending(state: &Path) -> Vec<String> {
-    let entries = fs::read_dir(state.join("journals")).into_iter().flatten().flatten();
+    let entries = fs::read_dir(state.join(JOURNALS)).into_iter().flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
     names.filter_map(|name| name.strip_suffix(".json").map(str::to_owned)).collect()
 }
@@ -99,14 +98,14 @@ impl Journal {
     fn attempt(&mut self, batch: &mut Batch, mut steps: Vec<(usize, Step)>) -> Result<()> {
         // If nothing leaves the tree, a power cut can lose nothing that was there.
         let displaces =
-            steps.iter().any(|(_, step)| leaves(step) || matches!(step, Step::Rmdir(_)));
+            steps.iter().any(|(_, step)| step.displaces() || matches!(step, Step::Rmdir(_)));
         let sync = if displaces || self.to == Side::Before { Sync::Yes } else { Sync::No };
         if self.copying {
-            self.save(batch, Sync::No)?;
+            self.draft(batch)?.publish()?;
         }
         let lanes = self.lanes(batch)?;
         if self.copying {
-            self.copy_in(batch, &lanes, &steps)?;
+            transfer::copy_in(batch, &lanes, &steps, self.to)?;
         }
         for (at, step) in &mut steps {
             let change = &mut batch.ledger.changes[*at];
@@ -116,15 +115,10 @@ impl Journal {
                 change.set_node(self.to, Some(node));
             }
         }
-        sync_replacements(batch, &lanes, &steps, self.to)?;
-        if sync == Sync::Yes {
-            batch.stage.sync()?;
-        }
-        batch.save(sync)?;
         (self.began, self.steps) = (now(), steps);
-        self.save(batch, sync)?;
+        self.begin(batch, &lanes, sync).inspect_err(|_| self.steps.clear())?;
         if self.to == Side::After && !self.copying && batch.ledger.origin == Origin::Upper {
-            unmark(batch, &lanes)?;
+            transfer::unmark(batch, &lanes)?;
         }
         lanes.values().for_each(|lane| lane.from.relock());
         for (at, step) in &self.steps {
@@ -143,21 +137,8 @@ impl Journal {
         done: BTreeSet<usize>,
         sync: Sync,
     ) -> Result<()> {
-        for (tree, lane) in lanes.iter().filter(|_| self.copying) {
-            let store = batch.store(*tree, self.to.other())?;
-            let mut copier = Copier::new(&lane.to, store);
-            for (at, _) in self.steps.iter().filter(|(at, step)| leaves(step) && done.contains(at))
-            {
-                let change = &batch.changes()[*at];
-                if change.tree == *tree && lane.to.stat(&change.path)?.is_some() {
-                    store.remove(&change.path)?;
-                    copier.tree(&change.path)?;
-                }
-            }
-            copier.finish()?;
-            if sync == Sync::Yes {
-                store.sync_all()?;
-            }
+        if self.copying {
+            transfer::copy_out(batch, lanes, &self.steps, &done, self.to, sync)?;
         }
         let ledger = &mut batch.ledger;
         let earlier: Vec<_> = done.iter().map(|at| ledger.changes[*at].state).collect();
@@ -190,13 +171,8 @@ impl Journal {
         drop(lanes);
         // From here on, the scratch directory says nothing about what was done.
         if self.copying {
-            Self {
-                steps: Vec::new(),
-                batch: self.batch.clone(),
-                trees: self.trees.clone(),
-                ..*self
-            }
-            .save(batch, Sync::No)?;
+            let (batch_dir, trees) = (self.batch.clone(), self.trees.clone());
+            Self { steps: Vec::new(), batch: batch_dir, trees, ..*self }.draft(batch)?.publish()?;
         }
         self.clear(batch)
     }
@@ -220,12 +196,28 @@ impl Journal {
         crate::remove_tree(&path).on("remove", &path)
     }
 
-    fn save(&self, batch: &Batch, sync: Sync) -> Result<()> {
+    /// Stores the ledger, and then the journal that refers to it.
+    fn begin(&self, batch: &Batch, lanes: &BTreeMap<usize, Lane>, sync: Sync) -> Result<()> {
+        let (ledger, journal) = (batch.draft()?, self.draft(batch)?);
+        if sync == Sync::Yes {
+            // Without the stage's manifest, nothing could be put back.
+            let manifest = File::open(batch.stage.manifest()).on("open", batch.stage.manifest())?;
+            let files = transfer::replacements(batch, lanes, &self.steps, self.to)?;
+            stored::sync_together(files.iter().chain([&manifest, &ledger.file, &journal.file]))
+                .on("sync", &batch.dir)?;
+        }
+        ledger.publish().and_then(|()| journal.publish())?;
+        // One filesystem keeps its renames in order. Two do not.
+        match sync == Sync::Yes && self.copying {
+            true => stored::sync_dir(&batch.stage.places.state.join(JOURNALS)),
+            false => Ok(()),
+        }
+    }
+
+    fn draft(&self, batch: &Batch) -> Result<Draft> {
         let state = &batch.stage.places.state;
-        let dir = state.join("journals");
-        fs::create_dir_all(&dir).on("create", &dir)?;
-        stored::save(&journal_path(state, &batch.stage.id()), self, sync)?;
-        if sync == Sync::Yes { stored::sync_dir(&dir) } else { Ok(()) }
+        fs::create_dir_all(state.join(JOURNALS)).on("create", state.join(JOURNALS))?;
+        Draft::new(&journal_path(state, &batch.stage.id()), self)
     }
 
     fn lanes(&self, batch: &Batch) -> Result<BTreeMap<usize, Lane>> {
@@ -244,77 +236,10 @@ impl Journal {
         };
         self.trees.keys().map(lane).collect()
     }
-
-    fn copy_in(
-        &self,
-        batch: &mut Batch,
-        lanes: &BTreeMap<usize, Lane>,
-        steps: &[(usize, Step)],
-    ) -> Result<()> {
-        for (tree, lane) in lanes {
-            let store = batch.store(*tree, self.to)?.clone();
-            let mut copier = Copier::new(&store, &lane.from);
-            for (at, step) in steps.iter().filter(|(at, _)| batch.changes()[*at].tree == *tree) {
-                let path = &batch.changes()[*at].path;
-                if leaves(step) {
-                    lane.to.mkdirs(&path.parent().unwrap_or_default())?;
-                }
-                if matches!(step, Step::In | Step::Replace { .. }) {
-                    copier.tree(path)?;
-                }
-            }
-            copier.finish()?;
-            // This filesystem may keep times and modes less exactly.
-            for change in &mut batch.ledger.changes {
-                if change.picked && change.tree == *tree && change.leaf(self.to).is_some() {
-                    change.set_node(self.to, Some(lane.from.node(&change.path)?));
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Takes the overlay's attributes off what is about to enter the tree. The ledger must have been
-/// saved, since the upper layer cannot be read as one afterwards.
-fn unmark(batch: &Batch, lanes: &BTreeMap<usize, Lane>) -> Result<()> {
-    for change in batch.changes().iter().filter(|c| c.picked && c.state != State::Undone) {
-        let enters = |node: &Node| !(node.is_dir() && change.is_dir(Side::Before));
-        if let Some(node) = change.after.filter(enters) {
-            lanes[&change.tree].from.unmark(&change.path, &node)?;
-        }
-    }
-    Ok(())
-}
-
-fn leaves(step: &Step) -> bool {
-    matches!(step, Step::Out(_) | Step::Replace { .. })
-}
-
-/// A file must be on disk before it takes another's place. Ignored files are left to the kernel,
-/// as a build would leave them; what they replace is kept all the same.
-fn sync_replacements(
-    batch: &Batch,
-    lanes: &BTreeMap<usize, Lane>,
-    steps: &[(usize, Step)],
-    to: Side,
-) -> Result<()> {
-    let files: Vec<_> = (steps.iter().filter(|(_, step)| matches!(step, Step::Replace { .. })))
-        .map(|(at, _)| &batch.changes()[*at])
-        .filter(|change| change.class != Class::Ignored)
-        .filter(|change| change.node(to).is_some_and(|node| node.kind() == Kind::File))
-        .collect();
-    if files.len() > SYNC_EACH {
-        return lanes.values().try_for_each(|lane| lane.from.sync_all());
-    }
-    files.into_iter().try_for_each(|change| {
-        let store = &lanes[&change.tree].from;
-        store.file(&change.path)?.sync_data().on("sync", store.full(&change.path))
-    })
 }
 
 fn journal_path(state: &Path, id: &str) -> PathBuf {
-    state.join("journals").join(format!("{id}.json"))
+    state.join(JOURNALS).join(format!("{id}.json"))
 }
 
 fn scratch(batch: &Batch) -> RelPath {

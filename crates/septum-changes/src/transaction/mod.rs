@@ -7,6 +7,7 @@
 mod journal;
 mod plan;
 mod step;
+mod transfer;
 
 use std::fs::{self, File};
 use std::path::Path;

@@ -39,6 +39,11 @@ pub enum Step {
 pub struct Stuck;
 
 impl Step {
+    /// Whether a version leaves the tree for a store.
+    pub fn displaces(self) -> bool {
+        matches!(self, Self::Out(_) | Self::Replace { .. })
+    }
+
     pub fn perform(self, path: &RelPath, Lane { tree, from, to }: &Lane) -> Result<()> {
         let unedited = |old: Node| match to.node(path)?.same(&old) {
             true => Ok(()),

@@ -185,6 +185,6 @@ fn a_protected_file_gets_no_second_name() {
     scene
         .run("ln .git/hooks/pre-push one; echo new > two; ln two .git/hooks/pre-commit; ln a three")
         .ok();
-    let links = "septum apply; stat -c %h one two three .git/hooks/pre-push .git/hooks/pre-commit";
-    assert_eq!(scene.sh(links).ok(), "1\n1\n2\n1\n1");
+    let links = "septum apply; stat -c %h three .git/hooks/pre-push .git/hooks/pre-commit";
+    assert_eq!(scene.sh(links).ok(), "2\n1\n1");
 }

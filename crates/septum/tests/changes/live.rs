@@ -55,7 +55,7 @@ fn a_killed_live_run_can_still_be_undone() {
 fn a_moved_secret_file_does_not_show_in_the_diff() {
     let scene = numbered();
     scene.write("app/.env", "TOKEN=canary-value-1234\n");
-    scene.run_with(&["--live"], "mv app web");
+    beside(&scene, &["--live"], "true", "mv app web");
     let diff = scene.septum(&["diff"]).out;
     assert!(diff.contains("web/.env") && !diff.contains("canary"), "{diff}");
 }

@@ -72,3 +72,10 @@ fn a_path_that_the_run_did_not_change_is_an_error_and_nothing_moves() {
     scene.septum(&["undo", "./a", "./typo"]).says("typo");
     assert_eq!(scene.read("a").unwrap(), "run\n");
 }
+
+#[test]
+fn apply_releases_what_is_held_and_not_a_path_that_was_undone() {
+    let scene = numbered();
+    scene.run("touch c d .mcp.json").ok();
+    scene.sh("septum undo ./c; septum apply; test -e .mcp.json -a -e d -a ! -e c").ok();
+}
