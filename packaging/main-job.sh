@@ -3,7 +3,10 @@
 set -euo pipefail
 trap 'echo "the main job failed at: $BASH_COMMAND" >&2' ERR
 HOME=$(mktemp -d)
+export HOME
 trap 'chmod -R u+rwX "$HOME"; rm -rf "$HOME"' EXIT
+# At a terminal, the gate would ask about what it holds.
+exec </dev/null
 unset SEPTUM_HOME XDG_STATE_HOME XDG_CONFIG_HOME
 mkdir "$HOME/.ssh" "$HOME/project"
 echo canary >"$HOME/.ssh/id_ed25519"
