@@ -20,4 +20,4 @@ septum audit verify >/dev/null
 septum undo --yes
 [[ ! -e result ]]
 septum doctor
-echo "$(command -v septum) does the main job as $(id -un)"
+echo "$(command -v septum) does the main job as uid $UID"
