@@ -125,8 +125,10 @@ fn git_settings(home: &Path, root: &Path, env: Env) -> Vec<HomeFile> {
             }
         }));
     }
-    if repository.is_some() {
-        configs.entry(None).or_default().extend(clone_without_links(root));
+    let inner = inner_repositories(root);
+    if repository.is_some() || !inner.is_empty() {
+        let cwd = env("PWD").map(PathBuf::from).filter(|cwd| cwd.starts_with(root));
+        configs.entry(None).or_default().extend(clone_without_links(root, inner, cwd));
     }
     files.extend(
         configs.into_iter().map(|(condition, entries)| file(name(condition), render(&entries))),
@@ -141,17 +143,32 @@ fn git_settings(home: &Path, root: &Path, env: Env) -> Vec<HomeFile> {
 }
 
 /// A local clone links the objects, and dies if a link has another inode number than its source, as it
-/// has on a stage. So the project is cloned through a URL. The longest prefix wins, which spares the
-/// repositories that tests make inside it.
-fn clone_without_links(root: &Path) -> [Entry; 3] {
-    let path = as_bytes(root);
-    let url = [b"file://", &*path.replace("%", "%25")].concat();
-    [(&*url, ""), (path, "/"), (&*url, "/.")].map(|(base, rest)| Entry {
+/// has on a stage. So the repositories that were there before are cloned through a URL. Git puts the
+/// current directory before a relative path and tidies nothing. The longest prefix wins, which spares
+/// bundles, and the repositories that tests make.
+fn clone_without_links(root: &Path, inner: Vec<PathBuf>, cwd: Option<PathBuf>) -> Vec<Entry> {
+    let rewrite = |base: Vec<u8>, path: &Path| Entry {
         section: "url".into(),
-        subsection: Some([base, rest.as_bytes()].concat()),
+        subsection: Some(base),
         name: "insteadof".into(),
-        value: [path, rest.as_bytes()].concat(),
-    })
+        value: as_bytes(path).to_vec(),
+    };
+    let by_url = |path: PathBuf| {
+        rewrite([b"file://", &*as_bytes(&path).replace("%", "%25")].concat(), &path)
+    };
+    let (beneath, upwards) = (root.join(""), cwd.map(|cwd| cwd.join("..")));
+    let paths = [root.to_owned(), root.join(".")].into_iter().chain(upwards).chain(inner);
+    paths.map(by_url).chain([rewrite(as_bytes(&beneath).to_vec(), &beneath)]).collect()
+}
+
+/// The repositories, bare or not, at the top of the project.
+fn inner_repositories(root: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(root).into_iter().flatten().flatten();
+    let directories = entries.filter(|entry| {
+        entry.file_name() != ".git" && entry.file_type().is_ok_and(|kind| kind.is_dir())
+    });
+    let is_repository = |path: &PathBuf| [".git", "HEAD"].iter().any(|it| path.join(it).exists());
+    directories.map(|entry| entry.path()).filter(is_repository).collect()
 }
 
 /// Settings that hold a credential, fetch one, or name a service that the box cannot reach.

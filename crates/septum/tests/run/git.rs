@@ -64,3 +64,18 @@ fn signing_with_a_key_outside_fails_clearly() {
     let ran = scene.run("git commit --allow-empty -m signed");
     assert!(ran.code != 0 && ran.err.contains("sign"), "{ran:?}");
 }
+
+#[test]
+fn local_repositories_and_bundles_can_be_cloned() {
+    let scene = Scene::with_git();
+    scene
+        .sh("git clone -q --bare . remote.git; git clone -q --no-local . inner; mkdir sub
+            git bundle create -q all.bundle HEAD main")
+        .ok();
+    let clone = "septum run --discard -- git clone -q";
+    for source in [".", "$PWD", "remote.git", "./remote.git", "remote.git/", "inner", "all.bundle"]
+    {
+        scene.sh(&format!("{clone} {source} copy")).ok();
+    }
+    scene.sh(&format!("cd sub; {clone} .. copy; {clone} ../remote.git copy")).ok();
+}
