@@ -1,11 +1,19 @@
 //! Putting a run's versions into the real tree.
 
+use std::collections::BTreeSet;
+
+use septum_project::{has_stand_in, is_secret_name};
+
 use crate::batch::Batch;
-use crate::change::{Side, State, parents};
-use crate::disk::Kind;
+use crate::change::{Change, Class, Side, State, parents};
 use crate::disk::stored::Sync;
-use crate::error::Result;
+use crate::disk::{Kind, Node};
+use crate::error::{Result, list};
 use crate::transaction::{self, Lock};
+
+/// The search for stand-ins must not slow a large change down.
+const SEARCHED_FILES: usize = 200;
+const SEARCHED_SIZE: u64 = 64 << 10;
 
 /// Applies the picked changes.
 pub(crate) fn put(batch: &mut Batch, lock: &Lock) -> Result<()> {
@@ -15,7 +23,30 @@ pub(crate) fn put(batch: &mut Batch, lock: &Lock) -> Result<()> {
     })?;
     restore_secrets(batch)?;
     restore_owners(batch)?;
-    transaction::run(batch, Side::After, State::Applied, lock)
+    let remark = stray_stand_ins(batch, |change| change.picked);
+    transaction::run(batch, Side::After, State::Applied, lock)?;
+    batch.remarks.extend(remark);
+    Ok(())
+}
+
+/// Names the files that have stand-ins, as a copy of a secret-bearing file does.
+pub(crate) fn stray_stand_ins(batch: &Batch, arrives: fn(&Change) -> bool) -> Option<String> {
+    let mut surveys = batch.stage.trees().iter().filter_map(|tree| tree.survey.as_ref());
+    surveys.find(|survey| !survey.secrets.is_empty())?;
+    let is_small = |node: Node| node.kind() == Kind::File && node.size <= SEARCHED_SIZE;
+    let files = batch
+        .changes()
+        .iter()
+        .filter(|change| arrives(change) && !change.quiet && change.after.is_some_and(is_small));
+    let named = files.clone().filter(|change| is_secret_name(change.path.as_path()));
+    let work = files.filter(|change| change.class == Class::Work).take(SEARCHED_FILES);
+    let has_one = |change: &&Change| {
+        batch.read(change, Side::After).is_ok_and(|content| has_stand_in(&content))
+    };
+    let found = named.chain(work).filter(has_one).map(|change| batch.stage.shown(change));
+    let paths = Vec::from_iter(found.collect::<BTreeSet<_>>());
+    (!paths.is_empty())
+        .then(|| format!("applied with stand-ins, not real values: {}", list(&paths)))
 }
 
 /// Puts each real value back in the place of its stand-in, in its own file only.

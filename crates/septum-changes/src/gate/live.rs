@@ -11,6 +11,7 @@ use super::{Gate, examine, requests, rules};
 use crate::batch::{Batch, Origin};
 use crate::change::{Side, State};
 use crate::error::Result;
+use crate::put::stray_stand_ins;
 use crate::stage::Stage;
 use crate::transaction::{self, Lock};
 
@@ -33,21 +34,19 @@ pub(super) fn conclude<'a>(
         }
         requests::ask(&mut batch, gate, |_| true);
     }
-    if let Some(objection) =
-        objection.or(cut_short.map(Into::into)).filter(|_| batch.listed().next().is_some())
-    {
-        let id = stage.id();
-        batch.remarks.push(
-            escape(&format!(
-                "{objection}; a live run's changes are in place: `septum undo {id}` takes them back"
-            ))
-            .into(),
-        );
+    if (objection.is_some() || cut_short.is_some()) && batch.listed().next().is_some() {
+        // Whoever cut the run short has said why.
+        let (id, why) = (stage.id(), objection.map(|why| why + "; ").unwrap_or_default());
+        let remark =
+            format!("{why}a live run's changes are in place: `septum undo {id}` takes them back");
+        batch.remarks.push(escape(&remark).into());
     }
     for change in &mut batch.ledger.changes {
         change.picked = change.concern.is_some() && !stage.is_the_persons(change);
     }
     batch.close_picks(Side::Before);
+    let strays = stray_stand_ins(&batch, |change| !change.picked);
+    batch.remarks.extend(strays);
     batch.keep_copies(Side::After, |change| !change.picked)?;
     batch.keep_copies(Side::Before, |change| change.picked)?;
     batch.ledger.moved = crate::disk::now();

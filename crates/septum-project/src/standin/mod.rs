@@ -15,7 +15,7 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::files::as_bytes;
+use crate::files::{as_bytes, name_of};
 
 /// Every stand-in is this and twelve hex digits.
 pub const MARK: &str = "septum-standin-";
@@ -167,6 +167,15 @@ pub(crate) fn is_among_variables(rel: &Path) -> bool {
         .next_back()
         .is_some_and(|name| name == ".env.d" || name == ".envs" || name == ".secrets")
         || rel.parent().is_some_and(|above| above.ends_with(".envs"))
+}
+
+/// Whether a file of this name is taken to bear secrets.
+pub fn is_secret_name(path: &Path) -> bool {
+    Format::of(&name_of(path).to_ascii_lowercase()).is_some()
+}
+
+pub fn has_stand_in(text: &[u8]) -> bool {
+    text.find_iter(MARK).any(|at| text.get(at..at + LENGTH).is_some_and(is_standin))
 }
 
 fn is_standin(value: &[u8]) -> bool {
