@@ -21,6 +21,8 @@ pub enum Error {
     Run(#[from] septum_run::Error),
     #[error("cannot talk to the client: {0}")]
     Client(String),
+    #[error("mcp.tools: there is no tool `{typed}`; did you mean `{nearest}`?")]
+    UnknownTool { typed: String, nearest: String },
     /// `status` is the server's, if it has ended.
     #[error("the wrapped server did not start: {cause}")]
     Wrapped { cause: String, status: Option<u8> },

@@ -60,6 +60,9 @@ impl Session {
     /// On an error the run comes back, to be finished.
     pub fn new(run: Run, wrap: Option<&[String]>) -> Result<Self, Box<(Run, Error)>> {
         let open = || {
+            if wrap.is_none() {
+                tools::check_names(run.policy())?;
+            }
             run.recording().map(|recording| recording.serve_tools(wrap)).transpose()?;
             let view = View::new(run.box_root(), run.project())?;
             Ok((view, wrap.map(|argv| Wrapped::start(&run, argv)).transpose()?))

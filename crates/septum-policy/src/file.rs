@@ -112,6 +112,7 @@ fn explain(message: &str, line: &str) -> String {
             " (the line has a no-break or other unusual space)"
         }
         () if code.starts_with("```") => " (the line is a Markdown fence; remove it)",
+        () if code.trim() == "[plan]" => " (each step starts with `[[plan]]`)",
         () => "",
     };
     let plain = message

@@ -28,7 +28,7 @@ pub struct RunOptions {
 
     #[command(flatten, next_help_heading = "Changes")]
     mode: ModeFlags,
-    /// Hold all changes if one lies outside these paths
+    /// Hold all changes if one lies outside these patterns, which start at the project's root
     #[arg(long, value_name = "PATTERN")]
     only: Vec<PathPattern>,
     /// Hold all changes if more files than this change
@@ -75,7 +75,7 @@ struct Access {
     #[arg(long, value_name = "HOST=IP", value_parser = pin)]
     resolve: Vec<(HostName, IpAddr)>,
     /// Show a port of the box on the host's localhost
-    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "PORT", value_parser = port)]
     publish: Vec<u16>,
     /// Give the box a stand-in for the variable NAME, and HOST the real value
     #[arg(long, value_name = "NAME@HOST", value_parser = secret)]
@@ -106,10 +106,10 @@ struct LimitFlags {
     #[arg(long, value_name = "N")]
     cpus: Option<Cpus>,
     /// Processes and threads
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = positive)]
     pids: Option<NonZeroU64>,
     /// Open files for each process
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = positive)]
     open_files: Option<NonZeroU64>,
     /// What the box may write, such as 5GiB
     #[arg(long, value_name = "SIZE")]
@@ -187,6 +187,15 @@ impl ModeFlags {
             .into_iter()
             .find_map(|(given, mode)| given.then_some(mode))
     }
+}
+
+fn port(text: &str) -> anyhow::Result<u16> {
+    let port = text.parse().ok().filter(|port| *port > 0);
+    port.context("write one port from 1 to 65535; it is the same in the box and on the host")
+}
+
+fn positive(text: &str) -> anyhow::Result<NonZeroU64> {
+    text.parse().ok().context("write a whole number above zero")
 }
 
 fn pin(text: &str) -> anyhow::Result<(HostName, IpAddr)> {

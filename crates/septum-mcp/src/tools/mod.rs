@@ -17,9 +17,11 @@ pub use catalog::labelled;
 use catalog::{BUILTINS, Builtin};
 use place::Place;
 use rmcp::model::Tool;
-use septum_policy::Details;
+use septum_policy::text::{escape, nearest};
+use septum_policy::{Details, Policy};
 pub use step::briefing;
 
+use crate::Error;
 use crate::reply::{Failure, Reply};
 use crate::session::{Call, Pace, Session};
 
@@ -33,6 +35,19 @@ pub fn list(session: &Session) -> Vec<Tool> {
         BUILTINS.iter().filter(|it| builtin(session, it.name).is_some()).map(Builtin::describe);
     let entries = entries.iter().filter(|(name, _)| builtin(session, name).is_none());
     builtins.chain(entries.map(|(name, entry)| catalog::describe_entry(name, entry))).collect()
+}
+
+/// A misspelt name in the allow list would take its tool away unnoticed.
+pub fn check_names(policy: &Policy) -> Result<(), Error> {
+    let known =
+        || BUILTINS.iter().map(|tool| tool.name).chain(policy.tools.keys().map(String::as_str));
+    match policy.mcp.tools.iter().flatten().find(|name| known().all(|it| it != *name)) {
+        Some(name) => Err(Error::UnknownTool {
+            typed: escape(name).into(),
+            nearest: nearest(name, known()).unwrap_or_default().into(),
+        }),
+        None => Ok(()),
+    }
 }
 
 pub fn exists(session: &Session, name: &str) -> bool {

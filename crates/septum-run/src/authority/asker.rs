@@ -130,7 +130,10 @@ impl Authority {
         mut event: Event,
         answer: Result<Allowed, Denied>,
     ) -> Result<Allowed, Denied> {
-        state.denials += u64::from(answer.is_err());
+        if answer.is_err() {
+            state.denials += 1;
+            state.distinct.add(&event);
+        }
         if answer.is_err() && event.approval_id.is_none() && !state.flood.admits(&mut event) {
             return answer;
         }

@@ -1,6 +1,7 @@
 //! Keeps a flood of denials out of the log. Whatever is allowed is always recorded.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::hash::BuildHasher;
 use std::time::Instant;
 
 use septum_audit::Event;
@@ -50,5 +51,25 @@ impl Flood {
             let detail = event.detail.get_or_insert_with(|| json!({}));
             detail["denials_left_out"] = std::mem::take(&mut self.left_out).into();
         }
+    }
+}
+
+/// Tells denials apart as `septum why` does, up to `BURST` of them.
+#[derive(Default)]
+pub(super) struct Distinct(HashSet<u64>);
+
+impl Distinct {
+    pub fn add(&mut self, event: &Event) {
+        // A shell that is refused `/usr/bin/x` tries `/bin/x` too.
+        let command = event.detail.as_ref().and_then(|detail| detail["args"].as_array());
+        let target = command.is_none().then_some((&event.operation, &event.resource));
+        if self.count() < BURST {
+            let key = (&event.capability, &event.rule, command, target);
+            self.0.insert(self.0.hasher().hash_one(key));
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.len() as u64
     }
 }

@@ -86,6 +86,7 @@ struct State {
     questions_made: u64,
     flood: flood::Flood,
     denials: u64,
+    distinct: flood::Distinct,
 }
 
 impl Authority {
@@ -147,6 +148,11 @@ impl Authority {
     /// How many requests were denied so far. What the gate holds does not count.
     pub fn denials(&self) -> u64 {
         self.state().denials
+    }
+
+    /// As [`Self::denials`], without repeats.
+    pub fn distinct_denials(&self) -> u64 {
+        self.state().distinct.count()
     }
 
     pub fn policy(&self) -> &Arc<Policy> {

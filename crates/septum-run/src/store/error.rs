@@ -19,6 +19,8 @@ pub enum Error {
     Version { path: PathBuf, found: u64 },
     #[error("{0:?} cannot name a run: use 1 to 100 printable characters, not starting with `-`")]
     Name(String),
+    #[error("the live run {id} is named {name:?}; choose another name, or `septum stop {id}`")]
+    Taken { name: String, id: String },
     #[error("no run has the id, name or prefix {0:?}; `septum ls` lists them")]
     Unknown(String),
     #[error("{word:?} fits several runs ({}); give the id", ids.join(", "))]

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::error::{During, Error, Result};
 use super::meta::{Meta, VERSION, append_line, is_id};
-use super::{Store, project_key};
+use super::{RunDir, Store, project_key};
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -29,11 +29,15 @@ pub(super) fn add(store: &Store, meta: &Meta) -> Result<()> {
     file.and_then(|file| append_line(&file, &entry)).during("write", &path)
 }
 
+/// A run that failed to start counts only where there is no other.
 pub(super) fn latest(store: &Store, project: &str) -> Result<Option<String>> {
     let mut latest = None;
     newest_first(store, Some(project), |id| {
-        latest = Some(id);
-        Ok(false)
+        let failed = RunDir::load(store, &id)?.is_some_and(|run| run.failed_to_start());
+        if !failed || latest.is_none() {
+            latest = Some(id);
+        }
+        Ok(failed)
     })?;
     Ok(latest)
 }
@@ -50,7 +54,7 @@ pub(super) fn newest_first(
     })
 }
 
-/// A name means the live run that has it, else the newest; this project's runs come first.
+/// A name means the live run that has it, else this project's newest, else any project's.
 pub(super) fn find(store: &Store, word: &str, project: &str) -> Result<String> {
     let is_named = |entry: &Entry| entry.name.as_deref() == Some(word);
     let has_prefix = |entry: &Entry| !word.is_empty() && entry.id.starts_with(word);
@@ -59,13 +63,11 @@ pub(super) fn find(store: &Store, word: &str, project: &str) -> Result<String> {
         fits.extend(Some(entry).filter(|entry| is_named(entry) || has_prefix(entry)));
         Ok(true)
     })?;
-    let by_name = prefer(&mut fits, is_named);
-    if by_name {
+    if prefer(&mut fits, is_named) {
+        let live = store.live()?;
+        prefer(&mut fits, |entry| live.iter().any(|run| run.id() == entry.id));
         prefer(&mut fits, |entry| entry.project == project);
-        let live = store.live_links()?;
-        if !prefer(&mut fits, |entry| live.iter().any(|(id, _)| *id == entry.id)) {
-            fits.truncate(1);
-        }
+        fits.truncate(1);
     } else {
         prefer(&mut fits, |entry| store.run_path(&entry.id).exists());
     }

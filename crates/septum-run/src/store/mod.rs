@@ -115,6 +115,7 @@ impl Store {
         if let Some(name) = name.filter(|name| !is_usable_name(name)) {
             return Err(Error::Name(name.to_owned()));
         }
+        let _reserved = name.map(|name| self.reserve(name)).transpose()?;
         let run = RunDir::create(self, Meta::new(project, name, command)?)?;
         // After the link in `live`, and before the look at it: of two runs that overlap, the one
         // later in the index then always sees the other.
@@ -204,6 +205,17 @@ impl Store {
     /// Where a run's audit log is, or was.
     pub fn log_path(&self, id: &str) -> PathBuf {
         self.run_path(id).join("audit.jsonl")
+    }
+
+    /// Refuses the name of a live run. No other named run begins until the result is dropped.
+    fn reserve(&self, name: &str) -> Result<fs::File> {
+        let path = self.root().join("live");
+        let turn = fs::File::open(&path).during("open", &path)?;
+        turn.lock().during("lock", &path)?;
+        match self.live()?.iter().find(|run| run.meta().name.as_deref() == Some(name)) {
+            Some(run) => Err(Error::Taken { name: name.to_owned(), id: run.id().to_owned() }),
+            None => Ok(turn),
+        }
     }
 
     fn run_path(&self, id: &str) -> PathBuf {

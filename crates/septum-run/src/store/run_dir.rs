@@ -14,6 +14,8 @@ use super::meta::{Meta, State, append_line, is_id};
 use super::{Store, make_private, project_key};
 
 const META: &str = "run.jsonl";
+/// The note on a run in which nothing ever ran.
+const FAILED_START: &str = "failed_start";
 
 /// A run as the register knows it. Shareable between threads.
 pub struct RunDir {
@@ -80,6 +82,15 @@ impl RunDir {
 
     pub fn set_state(&self, state: State) -> Result<()> {
         self.update(|meta| meta.state = state)
+    }
+
+    /// Keeps the run from taking the place of the project's latest.
+    pub fn note_failed_start(&self) -> Result<()> {
+        self.update(|meta| drop(meta.notes.insert(FAILED_START.into(), true.into())))
+    }
+
+    pub(super) fn failed_to_start(&self) -> bool {
+        self.known().meta.notes.contains_key(FAILED_START)
     }
 
     /// Ends a run that this process created or claimed, as held or done. Call it last.

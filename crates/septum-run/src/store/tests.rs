@@ -74,7 +74,7 @@ fn recent_runs_include_every_live_and_held_one_however_old() {
 }
 
 #[test]
-fn a_shared_prefix_or_live_name_is_ambiguous() {
+fn a_shared_prefix_is_ambiguous() {
     let (_home, store) = store();
     // Seventeen ids cannot all start with different digits.
     let ids: Vec<_> = (0..17).map(|_| run(&store, "/a", None)).collect();
@@ -83,11 +83,17 @@ fn a_shared_prefix_or_live_name_is_ambiguous() {
         find(&store, Some(&shared.unwrap()[..1]), "/a"),
         Err(Error::Ambiguous { .. })
     ));
+}
 
-    let (first, second) = (start(&store, "/a", Some("twin")), start(&store, "/a", Some("twin")));
-    assert!(matches!(find(&store, Some("twin"), "/a"), Err(Error::Ambiguous { .. })));
-    second.end(State::Done, None).unwrap();
-    assert_eq!(find(&store, Some("twin"), "/a").unwrap(), first.id());
+#[test]
+fn one_live_run_has_a_name() {
+    let (_home, store) = store();
+    let (old, live) = (run(&store, "/b", Some("n")), start(&store, "/a", Some("n")));
+    let twin = store.create_run(Path::new("/b"), Some("n"), Vec::new());
+    assert!(matches!(twin, Err(Error::Taken { id, .. }) if id == live.id()));
+    assert_eq!(find(&store, Some("n"), "/b").unwrap(), live.id());
+    live.end(State::Done, None).unwrap();
+    assert_eq!(find(&store, Some("n"), "/b").unwrap(), old);
 }
 
 #[test]

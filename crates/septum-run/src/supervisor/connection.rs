@@ -27,6 +27,9 @@ fn converse(shared: &Arc<Shared>, client: ToClient) {
             }
             Call::Stop => {
                 lock(&shared.mourners).push(client);
+                if shared.stays_up {
+                    shared.check_last_step();
+                }
                 return shared.end(Cause::Stopped);
             }
             Call::OpenPty => shared.jail.open_pty().map_err(Error::from).map(|master| {

@@ -33,7 +33,7 @@ pub struct Ending {
     /// What became of the changes.
     pub outcome: Outcome,
     pub limit: Option<Limit>,
-    /// How many requests were denied.
+    /// How many different requests were denied.
     pub denials: u64,
     /// What the person should know. Escaped.
     pub remarks: Vec<String>,
@@ -91,6 +91,7 @@ impl Shared {
             (_, cause, _) => cause,
         };
         let mut remarks: Vec<String> = cause.iter().map(ToString::to_string).collect();
+        remarks.append(&mut lock(&self.hold).remarks);
         remarks.extend(uncovered.map(|error| error.chain()));
         let unrecorded = self.recording.as_ref().and_then(|recording| recording.end().err());
         remarks.extend(unrecorded.map(|error| format!("the recording is incomplete: {error}")));
@@ -102,7 +103,7 @@ impl Shared {
         );
 
         let (policy, asker) = (self.authority.policy(), self.authority.run());
-        let denials = self.authority.denials();
+        let denials = self.authority.distinct_denials();
         let hold_all = cause.as_ref().map(ToString::to_string);
         // On an error the run stays unfinished, and the next command holds what it left.
         let outcome = review::settle(&self.stage, policy, self.mode, hold_all, &*asker)?;
@@ -169,6 +170,7 @@ pub(super) fn abandon(store: &Store, id: &str, error: &Error) {
             };
             let _ = log.append(&end).and_then(|()| log.finish());
         }
+        let _ = run.note_failed_start();
         let _ = salvage(store, &run, Some(FAILED.into()));
     }
 }

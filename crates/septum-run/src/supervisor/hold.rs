@@ -27,6 +27,9 @@ pub(super) struct Hold {
     pub mending: bool,
     /// The first limit that the run reached. It freezes nothing.
     pub limit: Option<Limit>,
+    /// Nor do these: whether the last step's check has begun, and what is to be said of it.
+    pub checked: bool,
+    pub remarks: Vec<String>,
 }
 
 impl Hold {

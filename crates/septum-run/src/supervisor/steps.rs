@@ -6,7 +6,7 @@ use std::sync::Arc;
 use septum_audit::{Event, Kind};
 use septum_changes::{Gate, Look, Outcome};
 use septum_policy::Step;
-use septum_policy::text::escape;
+use septum_policy::text::{escape, shorten};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -16,6 +16,8 @@ use crate::{Launch, Output};
 
 /// How much of each of a check's streams is reported: its end, where the verdict is.
 const REPORTED: usize = 16 << 10;
+/// How many lines of that are shown when a run ends.
+const SHOWN_LINES: usize = 20;
 
 /// What came of finishing a step.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -42,6 +44,20 @@ pub struct Check {
 impl StepReport {
     pub fn passed(&self) -> bool {
         self.refusal.is_none()
+    }
+
+    /// What the gate will not say again at the run's end: above all, how a check failed.
+    fn remarks(self) -> Vec<String> {
+        let mut remarks = self.outcome.remarks;
+        if let Some(check) = self.check.filter(|check| check.status != 0) {
+            remarks.extend(self.refusal);
+            for stream in [check.stdout, check.stderr] {
+                let lines: Vec<_> = stream.lines().collect();
+                let tail = &lines[lines.len().saturating_sub(SHOWN_LINES)..];
+                remarks.extend(tail.iter().map(|line| format!("  | {}", shorten(line, 400))));
+            }
+        }
+        remarks
     }
 }
 
@@ -144,9 +160,14 @@ impl Shared {
     /// A run that ends well within a step has that step's check run, while there is still a box.
     pub(super) fn check_last_step(self: &Arc<Self>) {
         let has_check = self.step().is_some_and(|(_, step)| step.check.is_some());
-        if has_check && self.stage.changed_paths().is_ok_and(|paths| !paths.is_empty()) {
+        // Only once, so that a second `stop` ends a check that hangs.
+        if !has_check || std::mem::replace(&mut lock(&self.hold).checked, true) {
+            return;
+        }
+        if self.stage.changed_paths().is_ok_and(|paths| !paths.is_empty()) {
             // Whatever keeps the step from passing keeps its changes held.
-            let _ = self.finish_step();
+            let remarks = self.finish_step().map_or_else(|e| vec![e.chain()], StepReport::remarks);
+            lock(&self.hold).remarks = remarks;
         }
     }
 

@@ -105,6 +105,7 @@ fn a_single_command_has_its_check_run_at_the_end() {
     scene
         .run_with(&policy(&scene, PLAN), "sed -i s/^1$/wrong/ a")
         .exits(123)
+        .says("the check `grep -q one a` ended with status 1")
         .says("has not passed its check");
     scene.run_with(&policy(&scene, PLAN), "sed -i s/^1$/one/ a").ok();
     assert_eq!(scene.sh("head -1 a").ok(), "one");
@@ -129,4 +130,32 @@ fn checkpoints_follow_files_that_come_go_and_are_edited_beside_the_run() {
         "a\nb\nmoved/g\nout/o\nthree\nhost\nback"
     );
     assert_eq!(scene.sh("septum undo; ls; grep -h '[a-z]' a b").ok(), "a\nb\nhost");
+}
+
+#[test]
+fn stop_runs_the_open_steps_check_and_shows_how_it_failed() {
+    let scene = numbered();
+    let plan = r#"[[plan]]
+        check = ['sh', '-c', 'grep -q one a || { seq 99; printf "no\033[2J" >&2; exit 3; }']"#;
+    let stop = |script: &str| {
+        let run = scene.start(&policy(&scene, plan));
+        scene.exec(&run, script).ok();
+        scene.septum(&["stop", &run])
+    };
+    let failed = stop("echo wrong > a");
+    failed.exits(123).says("ended with status 3").says("| 99\n").says(r"| no\u{1b}[2J");
+    assert!(!failed.err.contains("| 79\n"));
+    stop("echo one > a").ok();
+    assert_eq!(scene.read("a").unwrap(), "one\n");
+}
+
+#[test]
+fn a_second_stop_ends_a_check_that_hangs() {
+    let scene = numbered();
+    let run = scene.start(&policy(&scene, "[[plan]]\ncheck = ['sleep', '600']"));
+    scene.exec(&run, "echo one > a").ok();
+    let mut first = septum_testkit::Running::spawn(scene.command("septum").arg("stop"));
+    septum_testkit::eventually("the check", || scene.septum(&["log"]).out.contains("sleep 600"));
+    scene.septum(&["stop"]).exits(123);
+    first.wait().exits(123);
 }

@@ -75,3 +75,43 @@ fn a_person_is_offered_the_review_in_colour_through_their_pager() {
     terminal.expect(Terminal::PROMPT);
     assert_eq!(scene.read(".envrc").unwrap(), "new\n");
 }
+
+#[test]
+fn a_run_that_failed_to_start_is_not_the_latest_and_an_earlier_held_one_is_named() {
+    let scene = crate::numbered();
+    scene.run("touch new").ok();
+    scene.run("touch newer").ok();
+    scene.run_with(&["--secret", "UNSET@api.test"], "true").exits(125);
+    assert_eq!(scene.sh("septum undo; ls").ok(), "a\nb\nnew");
+    let held = scene.run_with(&["--hold"], "touch held; echo $SEPTUM_RUN").ok().to_owned();
+    scene.run("true").ok();
+    for action in ["apply", "discard"] {
+        scene.septum(&[action]).exits(0).says(&format!("`septum {action} {held}`"));
+    }
+}
+
+#[test]
+fn a_refusal_is_json_too() {
+    let scene = crate::numbered();
+    let refusal = |action| {
+        let json = scene.septum(&[action, "--json"]).exits(1).json();
+        assert!(json["reason"].is_string());
+        format!("{} {}", json["refused"], json["paths"])
+    };
+    scene.sh("septum run --hold -- sh -c 'echo run > a'; echo host > a").ok();
+    assert_eq!(refusal("apply"), r#""conflict" ["a"]"#);
+    scene.sh("septum run -- sh -c 'echo run > b'; echo later > b").ok();
+    assert_eq!(refusal("undo"), r#""edited" ["b"]"#);
+    scene.run_with(&["--live"], "touch c").ok();
+    assert_eq!(refusal("undo"), r#""unconfirmed" ["c"]"#);
+}
+
+#[test]
+fn a_file_that_arrives_with_stand_ins_is_named() {
+    for mode in ["--staged", "--live"] {
+        let scene = crate::numbered();
+        scene.sh("echo TOKEN=change-me > .env.example; echo .env >> .gitignore").ok();
+        scene.run_with(&[mode], "cp .env.example .env").exits(0).says("real values: .env\n");
+        assert_eq!(scene.run_with(&[mode], "cp a c").exits(0).err, "");
+    }
+}

@@ -37,3 +37,27 @@ fn each_public_command_has_a_man_page() {
     assert!(page("septum-lease-grant").is_some() && page("septum-supervise").is_none());
     scene.septum(&["man", "new/man1/septum.1"]).exits(125).says("cannot write in");
 }
+
+#[test]
+fn a_slip_gets_a_message_that_says_what_to_write() {
+    let scene = Scene::new();
+    scene.write("plan.toml", "[plan]\ngoal = 'one'");
+    scene.write("tools.toml", "mcp.tools = ['read_fil']");
+    for (line, message) in [
+        ("lease grant work process.exec", "RESOURCE is missing"),
+        ("lease grant process.exec", "RESOURCE is missing"),
+        ("lease revoke work", "LEASE is missing"),
+        ("run --policy plan.toml true", "`[[plan]]`"),
+        ("run --publish 8080:80 true", "write one port"),
+        ("run --pids 0 true", "above zero"),
+        ("exec work ls", "put `--` before"),
+        ("mcp --policy tools.toml", "did you mean `read_file`"),
+    ] {
+        scene.sh(&format!("septum {line}")).exits(125).says(message);
+    }
+    scene.sh("mkdir ../other; cd ../other; septum ls --here").says("no runs in this project");
+    scene.sh("septum run true; septum why").says("--allow-net localhost:PORT");
+    assert!(
+        !scene.sh("septum lease grant --help; septum lease revoke --help").ok().contains("WORD")
+    );
+}

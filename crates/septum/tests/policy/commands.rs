@@ -66,3 +66,10 @@ fn an_allow_list_admits_only_what_it_names() {
     let additions = scene.septum(&["why", "--policy"]);
     assert!(additions.ok().contains("allow = [\"id\"]"), "{additions:?}");
 }
+
+#[test]
+fn a_command_that_a_shell_tries_in_each_directory_is_one_denial() {
+    let scene = Scene::new();
+    configure(&scene, "commands.deny = ['git push --force']");
+    scene.run("PATH=/usr/bin:/bin sh -c 'git push --force'").says("1 request was denied");
+}

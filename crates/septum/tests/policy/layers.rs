@@ -109,3 +109,11 @@ fn why_explains_a_file_that_a_command_was_given_and_the_box_lacks() {
         "canary"
     );
 }
+
+#[test]
+fn a_file_is_trusted_though_its_reader_leaves() {
+    let scene = Scene::new();
+    scene
+        .write("septum.toml", "# More than a pipe holds.\n".repeat(4000) + "env.set.A = 'granted'");
+    assert_eq!(scene.sh("septum trust | head -0; septum run printenv A").ok(), "granted");
+}

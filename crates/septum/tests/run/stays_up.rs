@@ -108,6 +108,14 @@ fn a_tripwire_with_nobody_there_ends_the_run_with_its_changes_held() {
 }
 
 #[test]
+fn a_takeover_gives_its_reason_once() {
+    for mode in ["--staged", "--live"] {
+        let ran = Scene::new().run_with(&[mode], &format!("touch file .envrc; {}", tripwire()));
+        assert_eq!(ran.exits(123).err.matches("delete_module").count(), 1, "{ran:?}");
+    }
+}
+
+#[test]
 fn a_person_at_the_terminal_decides_a_takeover() {
     let scene = Scene::new();
     scene.write("script", format!("{}; /bin/echo went on", tripwire()));

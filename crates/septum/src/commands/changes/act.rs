@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use septum_run::review::{self, Action, ChangeError, Changes, OnConflict, State, count};
-use septum_run::store::RunDir;
+use septum_run::store::{self, RunDir};
+use serde_json::json;
 
 use super::target::Target;
 use super::{closing, confirm, diff};
@@ -33,6 +34,9 @@ pub fn run(args: &Args, action: Action, on_conflict: OnConflict) -> anyhow::Resu
         let question =
             "This run was live, so your own edits during it are among these. Undo them all?";
         if !review.entries().is_empty() && !confirm(question, args.yes)? {
+            let paths: Vec<_> = review.entries().iter().map(|entry| entry.path.clone()).collect();
+            let reason = "the run was live, so your own edits may be among these; pass --yes";
+            args.json.then(|| refuse(action, "unconfirmed", reason, &paths)).transpose()?;
             return Ok(ExitCode::FAILURE);
         }
     }
@@ -49,10 +53,15 @@ pub fn perform(
 ) -> anyhow::Result<ExitCode> {
     let id = run.id();
     let done = match Changes::of(run)?.act(action, paths, on_conflict) {
-        Err(review::Error::Changes(
-            error @ (ChangeError::Conflict(_) | ChangeError::Edited(_) | ChangeError::Denied(..)),
-        )) => {
+        Err(review::Error::Changes(error)) => {
+            let (kind, paths) = match &error {
+                ChangeError::Conflict(paths) => ("conflict", paths),
+                ChangeError::Edited(paths) => ("edited", paths),
+                ChangeError::Denied(paths, _) => ("denied", paths),
+                _ => return Err(error.into()),
+            };
             remark(format_args!("nothing was changed: {error}"));
+            json.then(|| refuse(action, kind, &error.to_string(), paths)).transpose()?;
             match error {
                 ChangeError::Conflict(_) => closing::ways_out_of_conflict(id),
                 ChangeError::Denied(..) => remark(format_args!(
@@ -83,5 +92,20 @@ pub fn perform(
     if done.outcome.has_held() && action != Action::Undo {
         remark(format_args!("still held: {}", count(done.outcome.held, "change")));
     }
+    if done.changed == 0 && action != Action::Undo {
+        let (open, _) = run.store().recent(0, Some(&run.meta().project))?;
+        let held = open.iter().find(|it| it.state() == store::State::Held && it.id() != id);
+        if let Some(other) = held.map(RunDir::id) {
+            remark(format_args!("run {other} has held changes: `septum {action} {other}`"));
+        }
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Prints as JSON why nothing was changed.
+fn refuse(action: Action, kind: &str, reason: &str, paths: &[PathBuf]) -> anyhow::Result<()> {
+    let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+    report::json(
+        &json!({ "action": action, "changed": 0, "refused": kind, "reason": reason, "paths": paths }),
+    )
 }

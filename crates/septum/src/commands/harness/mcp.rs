@@ -32,7 +32,13 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     let (run, served) = match Session::new(run, args.wrap.then_some(&args.server)) {
         Ok(session) => septum_mcp::serve(session),
-        Err(failed) => (Some(failed.0), Err(failed.1)),
+        Err(failed) => {
+            // A wrapped server may have run, and been denied something.
+            if !args.wrap {
+                let _ = failed.0.dir().note_failed_start();
+            }
+            (Some(failed.0), Err(failed.1))
+        }
     };
     // Work that was done passes the gate, however the client left.
     let status = match served {

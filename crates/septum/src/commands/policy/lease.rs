@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 
 use anyhow::{bail, ensure};
 use jiff::Timestamp;
-use septum_policy::{Span, text::escape};
+use septum_policy::{Capability, Span, text::escape};
 use septum_run::authority::{AuthorityCall, LeaseInfo, LeaseTerms};
 use septum_run::store::{Store, current_project};
 
@@ -16,10 +16,12 @@ use crate::report;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Allow something more in a live run, and print the lease's id
-    #[command(override_usage = "septum lease grant [RUN] <CAPABILITY> <RESOURCE> [OPTIONS]")]
+    #[command(
+        override_usage = "septum lease grant [RUN] <CAPABILITY> <RESOURCE> [OPTIONS]",
+        after_help = "CAPABILITY is one such as network.connect, and RESOURCE is written as in the policy."
+    )]
     Grant {
-        /// The run; a capability such as network.connect; and a resource as the policy would name it
-        #[arg(value_name = "WORD", required = true, num_args = 2..=3)]
+        #[arg(value_name = "RUN CAPABILITY RESOURCE", hide = true, num_args = 1..=3)]
         words: Vec<String>,
         /// For this long, such as 5m, and not for the rest of the run
         #[arg(long = "for", value_name = "TIME")]
@@ -39,8 +41,7 @@ pub enum Command {
         override_usage = "septum lease revoke [RUN] <LEASE>\n       septum lease revoke --tenant <TENANT>"
     )]
     Revoke {
-        /// The run, and the lease's id
-        #[arg(value_name = "WORD", num_args = 1..=2, required_unless_present = "tenant")]
+        #[arg(value_name = "RUN LEASE", hide = true, num_args = 1..=2)]
         words: Vec<String>,
         /// End every lease in every live run of this tenant; those runs can get no more
         #[arg(long, conflicts_with = "words")]
@@ -66,6 +67,14 @@ impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Grant { mut words, duration, uses, operations, json } => {
+                let is_capability = |word: &String| word.parse::<Capability>().is_ok();
+                ensure!(
+                    match &words[..] {
+                        [first, second] => is_capability(first) || !is_capability(second),
+                        words => words.len() == 3,
+                    },
+                    "RESOURCE is missing: septum lease grant [RUN] CAPABILITY RESOURCE"
+                );
                 let resource = words.pop().unwrap_or_default();
                 let capability = words.pop().unwrap_or_default().parse()?;
                 let uses = uses.map(NonZeroU64::get);
@@ -82,10 +91,12 @@ impl Command {
             Self::Revoke { mut words, tenant, json } => {
                 let revoked = match (tenant, words.pop()) {
                     (Some(tenant), _) => revoke_tenant(&tenant)?,
-                    (None, lease) => leases(
-                        words.first(),
-                        AuthorityCall::Revoke { lease: lease.unwrap_or_default() },
-                    )?,
+                    (None, Some(lease)) if !words.is_empty() || is_lease_id(&lease) => {
+                        leases(words.first(), AuthorityCall::Revoke { lease })?
+                    }
+                    _ => bail!(
+                        "LEASE is missing: septum lease revoke [RUN] LEASE, with an id from `septum lease list`"
+                    ),
                 };
                 if let [LeaseInfo { id, note: Some(note), .. }] = revoked.as_slice() {
                     report::remark(format_args!("{id} is revoked ({note})"));
@@ -99,6 +110,10 @@ impl Command {
             }
         }
     }
+}
+
+fn is_lease_id(word: &str) -> bool {
+    word.strip_prefix('L').is_some_and(|number| number.parse::<u64>().is_ok())
 }
 
 fn leases(run: Option<&String>, request: AuthorityCall) -> anyhow::Result<Vec<LeaseInfo>> {

@@ -1,6 +1,6 @@
 //! `septum trust`
 
-use std::io::{IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, ensure};
 use septum_policy::{Policy, text::escape_block};
@@ -35,11 +35,12 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         let file = file
             .with_context(|| format!("there is no {}; `septum init` writes one", path.display()))?;
         if !args.json {
-            writeln!(
-                std::io::stdout(),
-                "{}",
-                escape_block(file.text.replace("\r\n", "\n").trim_end())
-            )?;
+            let text = file.text.replace("\r\n", "\n");
+            match writeln!(std::io::stdout(), "{}", escape_block(text.trim_end())) {
+                // A reader that has seen enough, such as `head`, has not said no.
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+                other => other?,
+            }
         }
         file.links.iter().for_each(|(written, real)| {
             report::remark(format_args!("{written:?} is really {real:?}"))

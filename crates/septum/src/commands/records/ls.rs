@@ -34,6 +34,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let runs: Vec<_> = runs.iter().map(RunDir::meta).collect();
     if args.json {
         report::json(&runs.iter().map(Meta::listing).collect::<Vec<_>>())?;
+    } else if runs.is_empty() && args.here {
+        report::remark("no runs in this project; `septum ls` lists those of all projects");
     } else if runs.is_empty() {
         report::remark("no runs yet; try `septum run -- COMMAND`");
     } else {

@@ -81,7 +81,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         (false, true) => report::json(&tallies)?,
         (true, true) => report::json(&additions(&tallies))?,
         _ if tallies.is_empty() => {
-            report::remark(format_args!("run {} was denied nothing", run.id()))
+            report::remark(format_args!("run {} was denied nothing", run.id()));
+            report::remark(
+                "a box has its own localhost; `--allow-net localhost:PORT` reaches the host's",
+            );
         }
         (false, false) => explain(&tallies)?,
         (true, false) => {

@@ -17,6 +17,8 @@ const TERMINAL: [&str; 2] = ["TERM", "COLORTERM"];
 pub struct Args {
     /// An id, a unique prefix or a name [default: this project's latest run]
     run: Option<String>,
+    #[arg(value_name = "CMD", hide = true, value_parser = misplaced)]
+    misplaced: Option<String>,
     /// Allow this command, and no other in the run, to reach [METHOD,… ]HOST[:PORT][/PATH]
     #[arg(long, value_name = "RULE")]
     allow_net: Vec<NetRule>,
@@ -26,6 +28,10 @@ pub struct Args {
     /// The command and its arguments
     #[arg(value_name = "CMD", required = true, last = true)]
     command: Vec<OsString>,
+}
+
+fn misplaced(_: &str) -> Result<String, &'static str> {
+    Err("put `--` before the command: septum exec [RUN] -- CMD…")
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {

@@ -103,6 +103,8 @@ pub fn conclude(store: &Store, ending: &Ending) -> anyhow::Result<ExitCode> {
         1 => report::remark(format_args!("1 request was denied: `septum why {run_id}`")),
         _ => report::remark(format_args!("{denials} requests were denied: `septum why {run_id}`")),
     }
-    super::changes::conclude(store, run_id, &ending.outcome)?;
+    let mut outcome = ending.outcome.clone();
+    outcome.reason.take_if(|reason| ending.remarks.contains(reason));
+    super::changes::conclude(store, run_id, &outcome)?;
     Ok(ending.status.into())
 }
