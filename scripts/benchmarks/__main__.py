@@ -31,7 +31,7 @@ def main() -> int:
         help="also time this command prefix",
     )
     options = parser.parse_args()
-    if unknown := set(options.groups) - set(GROUPS):
+    if unknown := set(options.groups) - {*GROUPS, "order"}:
         parser.error(f"no such group: {', '.join(unknown)}")
 
     with Lab(Path(os.environ["SEPTUM"])) as lab:

@@ -27,5 +27,10 @@ def run(lab: Lab) -> None:
     lab.project(10_000)
     live = ["septum", "run", "--live", "--", "true"]
     lab.output(live)
+    start = ["septum", "start", "--live"]
+    stop = {"start": "septum stop 2> /dev/null || true"}
+    seconds = lab.time({"start": start}, runs=10, rounds=3, prepare=stop)["start"]
+    lab.output(["septum", "stop"])
+    lab.figure("a second `--live` start on 10,000 files", seconds * 1000, " ms", 100)
     seconds = lab.time({"live": live}, runs=10, rounds=3)["live"]
-    lab.figure("a second `--live` run on 10,000 files", seconds * 1000, " ms", 100)
+    lab.figure("the same from start to exit of `true`", seconds * 1000, " ms")

@@ -40,7 +40,8 @@ def run(lab: Lab) -> None:
         commands["sandlock"] = [*lab.rivals["sandlock"][:-1], "--workdir", ".", "--", *work]
     times = lab.time(commands, runs=1, rounds=9, prepare=dict.fromkeys(commands, "sync"))
     name = "unpack, `git add` and delete 10,000 files"
-    lab.ratio(f"{name} / native", times["run"], times["none"], 1.5)
     lab.ratio(f"{name}, live / native", times["live"], times["none"], 1.05)
+    lab.output([*RUN, "true"])
+    lab.ratio(f"{name}, staged / native", times["run"], times["none"], 1.5)
     if "sandlock" in times:
         lab.ratio(f"{name}: sandlock's stage / ours", times["sandlock"], times["run"], at_least=3)

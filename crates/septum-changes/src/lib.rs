@@ -20,6 +20,7 @@ mod renames;
 mod review;
 mod scan;
 mod stage;
+mod stray;
 mod transaction;
 mod view;
 

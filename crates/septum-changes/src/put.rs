@@ -1,13 +1,13 @@
 //! Putting a run's versions into the real tree.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use septum_project::{has_stand_in, is_secret_name};
 
 use crate::batch::Batch;
-use crate::change::{Change, Class, Side, State, parents};
+use crate::change::{Change, Class, Key, Side, State, parents};
 use crate::disk::stored::Sync;
-use crate::disk::{Kind, Node};
+use crate::disk::{Kind, Node, RelPath};
 use crate::error::{Result, list};
 use crate::transaction::{self, Lock};
 
@@ -77,7 +77,7 @@ fn restore_secrets(batch: &mut Batch) -> Result<()> {
 /// new entry would have got the group of a set-group-ID directory. What root makes in another's
 /// directory becomes theirs, or they could not work on.
 fn restore_owners(batch: &mut Batch) -> Result<()> {
-    let is_root = rustix::process::geteuid().is_root();
+    let (is_root, moved) = (rustix::process::geteuid().is_root(), moved_owners(batch));
     for (at, parent) in parents(batch.changes()).into_iter().enumerate() {
         let change = &batch.changes()[at];
         let Some(new) = change.after.filter(|_| change.picked && change.state != State::Undone)
@@ -89,6 +89,7 @@ fn restore_owners(batch: &mut Batch) -> Result<()> {
         let owner = match (change.before, dir) {
             (Some(old), _) if old.is_dir() && new.is_dir() => continue,
             (Some(old), _) => old.owner,
+            (None, _) if moved.contains_key(&change.key()) => moved[&change.key()],
             (None, Some(dir)) if is_root => dir.owner,
             (None, Some(dir)) if dir.mode & 0o2000 != 0 => (new.owner.0, dir.owner.1),
             _ => continue,
@@ -100,4 +101,28 @@ fn restore_owners(batch: &mut Batch) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The owners of others' entries that the run has moved, and of the directories that moved with
+/// them. Each was copied up at the start, and is known by that copy's inode.
+fn moved_owners(batch: &Batch) -> BTreeMap<Key, (u32, u32)> {
+    let notes = batch.stage.notes();
+    let copies = notes.seen.iter().filter_map(|(key, seen)| Some((seen.upper?.inode, key)));
+    let (copies, mut owners): (HashMap<_, _>, _) = (copies.collect(), BTreeMap::new());
+    let is_gone = |tree, path: &_| batch.get(tree, path).is_some_and(|old| old.after.is_none());
+    for change in batch.changes().iter().filter(|change| change.before.is_none()) {
+        let Some((tree, old)) = change.after.and_then(|node| copies.get(&node.inode)) else {
+            continue;
+        };
+        let upward = |path: &RelPath| {
+            std::iter::successors(Some(path.clone()), |path| path.parent())
+        };
+        for (new, old) in
+            upward(&change.path).zip(upward(old)).take_while(|(_, old)| is_gone(*tree, old))
+        {
+            let was = notes.seen.get(&(*tree, old)).and_then(|seen| seen.real);
+            owners.extend(was.map(|was| ((change.tree, new), was.owner)));
+        }
+    }
+    owners
 }

@@ -10,7 +10,7 @@ use rustix::pipe::{self, PipeFlags, SpliceFlags};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
-const PIPE_SIZE: usize = 256 * 1024;
+const PIPE_SIZE: usize = 1 << 20;
 const SPARE_PIPES: usize = 8;
 
 thread_local! {

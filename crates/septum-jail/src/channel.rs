@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// The most descriptors in one message.
-const SLOTS: usize = 32;
+pub(crate) const SLOTS: usize = 32;
 /// The longest message. A plan that hides a million files fits.
 const LONGEST: u32 = 256 << 20;
 
@@ -125,16 +125,6 @@ impl<Out, In> From<UnixStream> for Channel<Out, In> {
 impl<Out, In> AsFd for Channel<Out, In> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
-    }
-}
-
-/// Closes a descriptor without waiting for what that sets off. A socket that is queued on itself is
-/// garbage, which the kernel collects on a thread of its own, with all that is queued beside it.
-pub(crate) fn close_later(fd: OwnedFd) {
-    if let Ok((sender, receiver)) = Channel::<(), ()>::pair() {
-        let _ = sender.send_with(&(), &[Some(receiver.as_fd()), Some(fd.as_fd())]);
-        // Closing the sender, last, is what starts the collection.
-        drop((fd, receiver, sender));
     }
 }
 

@@ -7,10 +7,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
-use crate::channel::{Channel, Descriptors, close_later};
+use crate::channel::{Channel, Descriptors};
 use crate::error::{During, namespace_remedy};
 use crate::protocol::{Order, Reply};
+use crate::remains::Remains;
 use crate::{
     Alteration, Command, Error, Identity, Job, JobEvent, JobOrder, Listener, Mount, Plan,
     Processes, Result, Stdio, Step, fork, inside,
@@ -24,6 +26,7 @@ pub struct Shell {
     pid: Pid,
     identity: Identity,
     prepared: bool,
+    processors: CpuSet,
 }
 
 /// A built box. Dropping the last handle on it kills all inside.
@@ -34,7 +37,7 @@ pub struct Jail {
     processes: Processes,
     /// A shepherd that has no command yet.
     spare: Mutex<Option<Shepherd>>,
-    mounts: Mutex<Option<OwnedFd>>,
+    remains: Mutex<Option<Remains>>,
 }
 
 type Shepherd = Channel<JobOrder, JobEvent>;
@@ -75,15 +78,19 @@ impl Shell {
         let identity = Identity::current();
         let (ours, theirs) = Channel::pair().during("make init's channel")?;
         let namespaces = libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::CLONE_NEWNS;
+        let processors = sched_getaffinity(None).during("count the processors")?;
         // SAFETY: the process has one thread, as just checked.
-        let pid = unsafe { fork::fork(namespaces, None, || inside::init::run(&theirs, identity)) };
+        let pid = unsafe {
+            fork::fork(namespaces, None, || inside::init::run(&theirs, identity, processors))
+        };
         let refused = |error: Error| error.remedy(namespace_remedy());
         let pid: Pid = pid.during("create the box's namespaces").map_err(refused)?;
+        keep_apart(pid, processors);
         let pidfd = rustix::process::pidfd_open(pid, PidfdFlags::empty()).during("watch init")?;
         let init =
             Arc::new(Init { pidfd, channel: Mutex::new(ours), udp_socket: Mutex::default() });
         identity.map(pid).during("map the user into the box").map_err(refused)?;
-        Ok(Self { init, pid, identity, prepared: false })
+        Ok(Self { init, pid, identity, prepared: false, processors })
     }
 
     /// Init's process id.
@@ -125,12 +132,15 @@ impl Shell {
         };
         let rest = adopted.iter().chain(tasks).map(|fd| Some(fd.as_fd()));
         let slots: Vec<_> = [Some(theirs.as_fd()), directory].into_iter().chain(rest).collect();
+        keep_apart(self.pid, self.processors);
+        let mut remains = Remains::of(&plan);
         let (mut built, result) = self.init.call_while(&Order::Build(plan), &slots, meanwhile)?;
         let mut next = || built.required().during("receive the box");
         let (root, processes) = (Arc::new(next()?), Processes::new(next()?));
-        let (spare, mounts) = (Mutex::new(Some(first)), Mutex::new(Some(next()?)));
+        remains.hold(next()?);
+        let (spare, remains) = (Mutex::new(Some(first)), Mutex::new(Some(remains)));
         *lock(&self.init.udp_socket) = Some(next()?);
-        Ok((Jail { init: self.init, root, processes, spare, mounts }, result))
+        Ok((Jail { init: self.init, root, processes, spare, remains }, result))
     }
 }
 
@@ -235,12 +245,16 @@ impl Jail {
         }
     }
 
+    /// Empties the overlays' work directories. Call it after [`Self::finish`].
+    pub fn sweep(&self) {
+        lock(&self.remains).iter_mut().for_each(Remains::sweep);
+    }
+
     /// Kills the box if it still stands, and waits until no process of it is left. The kernel takes
     /// its mounts apart in the background.
     pub fn wait(&self) {
         self.init.end();
-        let mounts = lock(&self.mounts).take();
-        mounts.into_iter().for_each(close_later);
+        lock(&self.remains).take();
     }
 }
 
@@ -292,6 +306,13 @@ impl Drop for Init {
     fn drop(&mut self) {
         self.end();
     }
+}
+
+/// Keeps init off this thread's processor until the box is built. The two are to work side by side,
+/// and the scheduler would often have them take turns. With one processor this fails, harmlessly.
+fn keep_apart(init: Pid, mut processors: CpuSet) {
+    processors.unset(sched_getcpu());
+    let _ = sched_setaffinity(Some(init), &processors);
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

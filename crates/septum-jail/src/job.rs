@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::channel::{Channel, Descriptors};
 use crate::{Listener, Rename, Source};
 
+const MOST_NAMED: usize = 16;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Command {
     pub argv: Vec<OsString>,
@@ -25,6 +27,18 @@ pub struct Stdio {
     pub streams: [Option<OwnedFd>; 3],
     /// The controlling terminal: the far side of [`crate::Jail::open_pty`].
     pub terminal: Option<OwnedFd>,
+    /// One for each of [`named_descriptors`], or fewer.
+    pub named: Vec<Option<OwnedFd>>,
+}
+
+/// The descriptors that arguments name, as a shell's `<(…)` makes them do.
+pub fn named_descriptors(argv: &[OsString]) -> impl Iterator<Item = i32> {
+    let number = |word: &OsString| {
+        let (directory, number) = word.to_str()?.rsplit_once("/fd/")?;
+        let own = directory.ends_with("/dev") || directory.ends_with("/proc/self");
+        number.parse().ok().filter(|number| own && (3..1024).contains(number))
+    };
+    argv.iter().filter_map(number).take(MOST_NAMED)
 }
 
 /// A started command. Its program is not loaded until the listener lets that `exec` proceed.
@@ -72,13 +86,15 @@ pub enum JobEvent {
 
 impl Stdio {
     /// The descriptors, for a message.
-    pub fn slots(&self) -> [Option<BorrowedFd<'_>>; 4] {
+    pub fn slots(&self) -> Vec<Option<BorrowedFd<'_>>> {
         let [stdin, stdout, stderr] = &self.streams;
-        [stdin, stdout, stderr, &self.terminal].map(|slot| slot.as_ref().map(AsFd::as_fd))
+        let slots = [stdin, stdout, stderr, &self.terminal].into_iter().chain(&self.named);
+        slots.map(|slot| slot.as_ref().map(AsFd::as_fd)).collect()
     }
 
     /// The inverse of [`Self::slots`].
     pub fn from_slots(slots: &mut Descriptors) -> Self {
-        Self { streams: [(); 3].map(|()| slots.optional()), terminal: slots.optional() }
+        let (streams, terminal) = ([(); 3].map(|()| slots.optional()), slots.optional());
+        Self { streams, terminal, named: (0..MOST_NAMED).map(|_| slots.optional()).collect() }
     }
 }

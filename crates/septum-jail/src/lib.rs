@@ -17,6 +17,7 @@ mod job;
 mod plan;
 mod processes;
 mod protocol;
+mod remains;
 mod seccomp;
 pub mod signals;
 mod watch;
@@ -26,7 +27,7 @@ pub use fork::keep_descriptors_private;
 pub use identity::Identity;
 pub use inside::walls::landlock_abi;
 pub use jail::{BoxNet, Cgroup, Jail, Shell};
-pub use job::{Command, Job, JobEvent, JobOrder, Stdio};
+pub use job::{Command, Job, JobEvent, JobOrder, Stdio, named_descriptors};
 pub use plan::{
     Access, Alteration, BACKSTAGE, Entry, Grant, Mount, Plan, Rlimits, STAGING, Source, Step, Upper,
 };
@@ -36,3 +37,10 @@ pub use watch::{Call, Exec, Listener, Notice, Ready, Rename};
 /// The second address of the box's `lo`. Lookups with `AI_ADDRCONFIG` need one, and DNS is
 /// answered there.
 pub const GATEWAY: std::net::Ipv4Addr = std::net::Ipv4Addr::new(198, 18, 0, 1);
+
+/// The one function that the `septum` binary would load the C maths library for. Its build script
+/// links this in its place.
+#[unsafe(no_mangle)]
+extern "C" fn septum_pow(base: f64, exponent: f64) -> f64 {
+    libm::pow(base, exponent)
+}

@@ -148,20 +148,6 @@ pub struct Rlimits {
     pub file_size: Option<u64>,
 }
 
-impl Plan {
-    /// The marks that `volatile` overlays leave in their work directories. They are of no use once
-    /// the box is built.
-    pub fn litter(&self) -> Vec<PathBuf> {
-        let work = |step: &Step| match step {
-            Step::Mount { mount: Mount::Overlay { upper, .. }, .. } => {
-                Some(upper.work.0.join("work/incompat"))
-            }
-            _ => None,
-        };
-        self.steps.iter().filter_map(work).collect()
-    }
-}
-
 impl<P: Into<PathBuf>> From<P> for Source {
     fn from(path: P) -> Self {
         Self(path.into())

@@ -123,7 +123,7 @@ impl Wrapped {
             let streams = [OwnedFd::from(input), to_output.into(), to_errors.into()].map(Some);
             let child = run.client()?.spawn(
                 Launch { cwd: run.command().cwd, ..Launch::new(argv) },
-                Stdio { streams, terminal: None },
+                Stdio { streams, ..Stdio::default() },
             )?;
             let relay = std::thread::Builder::new().spawn(move || relay(errors))?;
             let inside = runtime.enter();

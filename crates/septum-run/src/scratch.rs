@@ -24,6 +24,9 @@ pub(crate) const CACHES: &str = ".cargo/registry .cargo/git .npm/_cacache .npm/_
     .cache/node-gyp .bun/install/cache .cache/deno .cache/go-build go/pkg .m2/repository .m2/wrapper \
     .gradle/caches .gradle/wrapper .cache/ccache";
 
+/// Dropped with the box, but for git worktrees.
+pub(crate) const TMP: &str = "/tmp";
+
 pub(crate) struct Scratch {
     run: PathBuf,
     project_dir: PathBuf,

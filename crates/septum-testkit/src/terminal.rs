@@ -27,7 +27,7 @@ impl Terminal {
         pty::unlockpt(&master).unwrap();
         let inner = pty::ioctl_tiocgptpeer(&master, flags).unwrap();
         fchown(&inner, user, user).unwrap();
-        setsid.args(["--ctty", "bash", "--norc", "--noediting", "-i"]);
+        setsid.args(["--ctty", "env", "--default-signal", "bash", "--norc", "--noediting", "-i"]);
         setsid.env("PS1", Self::PROMPT).env("TERM", "xterm").env("HISTFILE", "");
         let stream = || inner.try_clone().unwrap();
         let shell = setsid.stdin(stream()).stdout(stream()).stderr(stream()).spawn().unwrap();

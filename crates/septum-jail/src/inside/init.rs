@@ -9,6 +9,7 @@ use rustix::event::EventfdFlags;
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{DumpableBehavior, Signal, WaitOptions};
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::freezer::{Freezer, signal_all};
 use super::network::Networks;
@@ -31,14 +32,14 @@ struct Init {
 }
 
 /// Returns when the box is to end.
-pub(crate) fn run(supervisor: &Channel<Reply, Order>, identity: Identity) {
+pub(crate) fn run(supervisor: &Channel<Reply, Order>, identity: Identity, processors: CpuSet) {
     let networks = detach(supervisor).and_then(|()| Networks::new());
     // Both orders are read even after a failure, so that the supervisor gets the cause as its reply.
     let Ok((Order::Prepare(steps), _)) = supervisor.receive() else { return };
     let early = networks.map_err(|error| error.remedy(namespace_remedy())).and_then(|networks| {
         let mut root = Builder::new(identity)?;
         root.carry_out(&steps, Vec::new())?;
-        Ok((networks, root, Walls::new(identity)?))
+        Ok((networks, root, Walls::new(identity, processors)?))
     });
     let Ok((Order::Build(plan), mut slots)) = supervisor.receive() else { return };
     let Ok(first) = slots.required() else { return };
@@ -49,6 +50,7 @@ pub(crate) fn run(supervisor: &Channel<Reply, Order>, identity: Identity) {
             .and_then(|()| {
                 drop(handles);
                 init.shepherd(first, None);
+                let _ = sched_setaffinity(None, &processors);
                 init.serve(supervisor)
             }),
         Err(error) => supervisor.send(&Err(error)),

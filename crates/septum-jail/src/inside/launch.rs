@@ -3,16 +3,16 @@
 use std::ffi::{CString, OsStr, c_char, c_int, c_void};
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
-use rustix::io::Errno;
+use rustix::io::{Errno, fcntl_dupfd_cloexec};
 use rustix::process::{DumpableBehavior, Pid, getpid, set_dumpable_behavior};
 
 use crate::error::checked;
-use crate::{Command, signals};
+use crate::{Command, named_descriptors, signals};
 
 /// Where the C library looks when there is no `PATH`.
 const DEFAULT_PATH: &str = "/usr/bin:/bin";
@@ -25,6 +25,8 @@ struct Child<'a> {
     argv: Vec<*const c_char>,
     env: Vec<*const c_char>,
     streams: [BorrowedFd<'a>; 3],
+    /// Each with the number that it is to have, above all of which it lies.
+    named: Vec<(OwnedFd, i32)>,
     foreground: Option<&'a OwnedFd>,
     failure: Option<Errno>,
 }
@@ -33,6 +35,7 @@ struct Child<'a> {
 pub(super) fn launch(
     command: &Command,
     streams: [Option<OwnedFd>; 3],
+    named: Vec<Option<OwnedFd>>,
     foreground: Option<&OwnedFd>,
 ) -> io::Result<Pid> {
     let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
@@ -46,7 +49,12 @@ pub(super) fn launch(
     let pointers = |list: &[CString]| {
         list.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect()
     };
+    let above = named_descriptors(&command.argv).max().unwrap_or(0) + 1;
+    let named = named.into_iter().zip(named_descriptors(&command.argv));
+    let named = named
+        .filter_map(|(fd, number)| Some(fcntl_dupfd_cloexec(fd?, above).map(|fd| (fd, number))));
     let mut child = Child {
+        named: named.collect::<Result<_, _>>()?,
         program: CString::new(find(command)?.as_os_str().as_bytes())?,
         argv: pointers(&argv),
         env: pointers(&env),
@@ -108,6 +116,10 @@ impl Child<'_> {
         rustix::process::setpgid(None, None)?;
         if let Some(terminal) = self.foreground {
             rustix::termios::tcsetpgrp(terminal, getpid())?;
+        }
+        for (fd, number) in &self.named {
+            // SAFETY: the child has a table of its own, and needs nothing else in it from here on.
+            unsafe { libc::dup2(fd.as_raw_fd(), *number) };
         }
         signals::mask(libc::SIG_SETMASK, &[]);
         // SAFETY: the default action runs no code of ours. The three pointers are a C string and

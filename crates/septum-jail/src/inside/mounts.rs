@@ -27,16 +27,18 @@ pub(super) const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV)
 
 pub(super) fn bind(source: &Path, at: &Path, writable: bool) -> Result<()> {
     let bind = || {
-        // A staging directory has the right attributes already, and this is quicker.
-        if writable && source.is_relative() {
-            return open(at).and_then(|_| Ok(mount_bind_recursive(source, at)?));
-        }
         let tree = clone(source, OpenTreeFlags::AT_RECURSIVE)?;
         let access = if writable { libc::MOUNT_ATTR_NODEV } else { libc::MOUNT_ATTR_RDONLY };
         set_attributes(&tree, libc::MOUNT_ATTR_NOSUID | access, None, libc::AT_RECURSIVE as u32)?;
         attach(&tree, at)
     };
     bind().during(format_args!("show {} at {}", source.display(), Shown(at)))
+}
+
+/// Quicker than [`bind`].
+pub(super) fn bind_as_it_is(source: &Path, at: &Path) -> Result<()> {
+    let bound = open(at).and_then(|_| Ok(mount_bind_recursive(source, at)?));
+    bound.during(format_args!("show {} at {}", source.display(), Shown(at)))
 }
 
 pub(super) fn view(source: &Path, cover: Option<&Path>, at: &Path, as_guest: bool) -> Result<()> {

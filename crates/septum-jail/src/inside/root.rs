@@ -39,6 +39,11 @@ impl Builder {
             Step::Stamp { path, mode, mtime } => stamp(path, *mode, *mtime)
                 .during(format_args!("set the mode of {} in the box", Shown(path))),
             Step::Mount { at, mount } => match mount {
+                Mount::Bind { source, writable }
+                    if self.needs_no_attributes(&source.0, *writable) =>
+                {
+                    mounts::bind_as_it_is(&source.0, at)
+                }
                 Mount::Bind { source, writable } => mounts::bind(&source.0, at, *writable),
                 Mount::View { source, cover, as_guest } => {
                     let cover = cover.as_ref().map(|cover| cover.0.as_path());
@@ -56,6 +61,14 @@ impl Builder {
                 Mount::Devpts => mounts::devpts(at),
             },
         })
+    }
+
+    /// A staging directory has its attributes already, and only root can change the kernel's files.
+    fn needs_no_attributes(&self, source: &Path, writable: bool) -> bool {
+        let kernel =
+            ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+        (writable && source.is_relative())
+            || (self.identity.uid != 0 && kernel.iter().any(|path| source == Path::new(path)))
     }
 
     /// Moves into the new root, and gives the backstage.

@@ -39,7 +39,7 @@ pub(super) fn run(
     let signals = Signals::catch(&caught)?;
     let (JobOrder::Start(command), mut slots) = supervisor.receive()? else { return Ok(()) };
     while signals.take().is_some() {}
-    let Stdio { streams, terminal } = Stdio::from_slots(&mut slots);
+    let Stdio { streams, terminal, named } = Stdio::from_slots(&mut slots);
     let failed = |error: io::Error, in_cwd| {
         supervisor
             .send(&JobEvent::Failed { errno: error.raw_os_error().unwrap_or(libc::EINVAL), in_cwd })
@@ -49,7 +49,7 @@ pub(super) fn run(
         return failed(errno.into(), true);
     }
     terminal.as_ref().map(rustix::process::ioctl_tiocsctty).transpose()?;
-    match launch(&command, streams, terminal.as_ref().filter(|_| command.foreground)) {
+    match launch(&command, streams, named, terminal.as_ref().filter(|_| command.foreground)) {
         Ok(pid) => tend(supervisor, &signals, pid, terminal),
         Err(error) => failed(error, false),
     }

@@ -30,12 +30,12 @@ pub(super) struct Walls {
     ruleset: Option<OwnedFd>,
     filter: seccomp::Program,
     rlimits: Rlimits,
-    processors: Option<CpuSet>,
+    processors: CpuSet,
 }
 
 impl Walls {
     /// The part that is the same for every plan.
-    pub(super) fn new(identity: Identity) -> Result<Self> {
+    pub(super) fn new(identity: Identity, processors: CpuSet) -> Result<Self> {
         empty_bounding_set().during("drop capabilities")?;
         let filter = seccomp::Program::new(identity.uid == 0);
         Ok(Self {
@@ -43,14 +43,15 @@ impl Walls {
             ruleset: None,
             filter,
             rlimits: Rlimits::default(),
-            processors: None,
+            processors,
         })
     }
 
     /// The rest, from within the new root.
     pub(super) fn fit(&mut self, plan: &Plan, cgroup_tasks: Vec<OwnedFd>) -> Result<()> {
         self.ruleset = plan.landlock.as_deref().map(ruleset).transpose()?;
-        self.processors = plan.processors.map(choose).transpose().during("choose processors")?;
+        self.processors =
+            plan.processors.map_or(self.processors, |count| choose(&self.processors, count));
         (self.cgroup_tasks, self.rlimits) = (cgroup_tasks, plan.rlimits.clone());
         Ok(())
     }
@@ -66,9 +67,7 @@ impl Walls {
             rustix::io::write(tasks, b"0").during("join the run's cgroup")?;
         }
         unshare(libc::CLONE_NEWCGROUP).during("create the cgroup namespace")?;
-        if let Some(processors) = &self.processors {
-            rustix::thread::sched_setaffinity(None, processors).during("choose processors")?;
-        }
+        rustix::thread::sched_setaffinity(None, &self.processors).during("choose processors")?;
         self.set_rlimits().during("set resource limits")?;
 
         let none = CapabilitySet::empty();
@@ -152,11 +151,10 @@ fn empty_bounding_set() -> io::Result<()> {
 }
 
 /// `count` of the allowed processors, starting from the current one so that runs spread out.
-fn choose(count: usize) -> io::Result<CpuSet> {
-    let (allowed, first) =
-        (rustix::thread::sched_getaffinity(None)?, rustix::thread::sched_getcpu());
+fn choose(allowed: &CpuSet, count: usize) -> CpuSet {
+    let first = rustix::thread::sched_getcpu();
     let mut chosen = CpuSet::new();
     let candidates = (first..CpuSet::MAX_CPU).chain(0..first).filter(|&cpu| allowed.is_set(cpu));
     candidates.take(count).for_each(|cpu| chosen.set(cpu));
-    Ok(chosen)
+    chosen
 }

@@ -120,7 +120,7 @@ impl Exec {
             }
             real => real.unwrap_or(path),
         };
-        Ok(Self { program, argv: caller.strings(argv)?, cwd: caller.link("cwd")? })
+        Ok(Self { program, argv: caller.strings(argv)?, cwd: caller.cwd()? })
     }
 
     /// What the kernel has loaded into a process that has not run yet.
@@ -128,6 +128,6 @@ impl Exec {
         let line = process.file("cmdline")?;
         let arguments = line.strip_suffix(b"\0").unwrap_or(&line).split(|&byte| byte == 0);
         let argv = arguments.map(|argument| OsStr::from_bytes(argument).to_owned()).collect();
-        Ok(Self { program: process.link("exe")?, argv, cwd: process.link("cwd")? })
+        Ok(Self { program: process.link("exe")?, argv, cwd: process.cwd()? })
     }
 }

@@ -112,6 +112,12 @@ impl Caller {
         read_link(format!("/proc/{}/{name}", self.tid))
     }
 
+    /// Empty where the directory lies too deep for the kernel to name it.
+    pub(super) fn cwd(&self) -> Result<PathBuf> {
+        self.link("cwd")
+            .or_else(|errno| (errno == Errno::NAMETOOLONG).then(PathBuf::new).ok_or(errno))
+    }
+
     pub(super) fn file(&self, name: &str) -> Result<Vec<u8>> {
         std::fs::read(format!("/proc/{}/{name}", self.tid)).map_err(|_| Errno::SRCH)
     }

@@ -101,7 +101,7 @@ pub fn output(
     let ((stdout, to_stdout), (stderr, to_stderr)) =
         (io::pipe().map_err(failed)?, io::pipe().map_err(failed)?);
     let streams = [input.map(Into::into), Some(to_stdout.into()), Some(to_stderr.into())];
-    let child = session.run.client()?.spawn(launch, Stdio { streams, terminal: None })?;
+    let child = session.run.client()?.spawn(launch, Stdio { streams, ..Stdio::default() })?;
     let (running, ended) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         let child = &child;

@@ -70,8 +70,17 @@ pub fn survey(root: &Path, options: &SurveyOptions) -> Result<Survey> {
     survey.foreign = foreign
         .into_iter()
         .filter(|path| !survey.is_hidden(path) && survey.secret(path).is_none())
+        .filter(|path| can_change(&root.join(path)))
         .collect();
     Ok(survey)
+}
+
+/// Whether the caller could write to another's entry outside the box, or is likely to move it.
+fn can_change(path: &Path) -> bool {
+    const SMALL: u64 = 1 << 20;
+    let writable = |path: &Path| rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok();
+    let small = path.symlink_metadata().is_ok_and(|entry| !entry.is_dir() && entry.len() <= SMALL);
+    writable(path) || (small && path.parent().is_some_and(writable))
 }
 
 impl Survey {

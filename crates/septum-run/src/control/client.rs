@@ -61,7 +61,7 @@ impl Client {
         let pipe = || io::pipe().during("make a pipe");
         let ((stdout, to_stdout), (stderr, to_stderr)) = (pipe()?, pipe()?);
         let streams = [None, Some(to_stdout.into()), Some(to_stderr.into())];
-        self.spawn(launch, Stdio { streams, terminal: None })?.collect([stdout, stderr])
+        self.spawn(launch, Stdio { streams, ..Stdio::default() })?.collect([stdout, stderr])
     }
 
     /// Leases and approvals.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 /// An empty file still takes an inode and a name.
 const SMALLEST_ENTRY: u64 = 512;
@@ -11,8 +11,8 @@ const SMALLEST_ENTRY: u64 = 512;
 pub(crate) struct Disk {
     /// Each directory that the run writes beneath, with the space that was free there.
     roots: Vec<(PathBuf, u64)>,
-    /// In seconds. What was last changed before this is not the run's.
-    started: i64,
+    /// What was last changed before this is not the run's. It is by the clock that files get.
+    started: (i64, i64),
     /// The last count, and how far free space had fallen by then.
     counted: (u64, u64),
     /// Space that others free hides the run's writes, so a count is due now and then regardless.
@@ -22,10 +22,10 @@ pub(crate) struct Disk {
 impl Disk {
     pub(crate) fn new(roots: impl IntoIterator<Item = PathBuf>) -> Self {
         let roots = roots.into_iter().filter_map(|root| Some((free_bytes(&root)?, root)));
-        let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
         Self {
             roots: roots.map(|(free, root)| (root, free)).collect(),
-            started: now.as_secs() as i64 - 1,
+            started: (now.tv_sec, now.tv_nsec),
             counted: (0, 0),
             due: Instant::now() + Duration::from_secs(1),
         }
@@ -78,7 +78,7 @@ impl Disk {
                     pending.push(entry.path());
                 }
                 let first = file.is_dir() || file.nlink() == 1 || linked.insert(file.ino());
-                if first && file.ctime() >= self.started {
+                if first && (file.ctime(), file.ctime_nsec()) >= self.started {
                     total += (file.blocks() * 512).max(SMALLEST_ENTRY);
                 }
             }

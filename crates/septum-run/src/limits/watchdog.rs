@@ -101,6 +101,10 @@ impl Watchdog {
         let full = file_too_large
             || self.disk.fills(limits.disk.saturating_sub(temporary_bytes(jail)), || 0);
         let crowded = || {
+            // No run makes a process every microsecond, and looking takes time.
+            if self.started.elapsed().as_micros() < limits.pids.into() {
+                return None;
+            }
             // The command itself, now gone, was one of them.
             let count = usage(jail, &jail.processes().list(), 0).processes;
             (count > 0 && count + 1 >= limits.pids).then_some(Limit::Pids(limits.pids))

@@ -196,6 +196,14 @@ impl Tender<'_> {
                 let (status, cause) =
                     match (lock(&self.link.denial).take(), Errno::from_raw_os_error(errno)) {
                         (Some(denied), _) => (126, format!("denied: {denied}")),
+                        (None, Errno::NOENT) if program.contains(' ') => (
+                            127,
+                            "not found in the box; a shell's command line goes after `sh -c`"
+                                .into(),
+                        ),
+                        (None, Errno::NOENT) if program.contains('/') => {
+                            (127, "not found in the box, or its interpreter is not".into())
+                        }
                         (None, Errno::NOENT) => (127, "not found in the box".into()),
                         (None, errno) => (126, errno.to_string()),
                     };

@@ -1,6 +1,7 @@
 //! The end of a run, and the clearing up after one whose supervisor died.
 
 use std::fmt;
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 
 use septum_audit::{Event, Kind};
@@ -14,7 +15,7 @@ use super::{Cause, Run, Shared, lock};
 use crate::control::protocol::{Json, Reply};
 use crate::error::{Error, Result};
 use crate::limits::{Cgroup, Limit};
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, TMP};
 use crate::store::{RunDir, State, Store};
 use crate::{config, control, review};
 
@@ -60,6 +61,7 @@ impl Run {
             reached.into_iter().for_each(|limit| shared.reach(limit));
         }
         shared.end(Cause::Stopped);
+        shared.jail.sweep();
         let _ = lock(&self.monitor).recv();
         let ending = shared.conclude(status);
         shared.cgroup.iter().for_each(Cgroup::remove);
@@ -101,6 +103,10 @@ impl Shared {
                 .err()
                 .map(|e| e.chain()),
         );
+
+        let inside = format!("/proc/self/fd/{}{TMP}", self.jail.root().as_raw_fd());
+        let kept = self.stage.keep_worktrees(TMP.as_ref(), inside.as_ref());
+        remarks.extend(kept.err().map(|error| Error::from(error).chain()));
 
         let (policy, asker) = (self.authority.policy(), self.authority.run());
         let denials = self.authority.distinct_denials();

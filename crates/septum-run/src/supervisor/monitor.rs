@@ -2,7 +2,6 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
-use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
@@ -35,29 +34,16 @@ pub(super) struct Alarm {
     ended: Condvar,
 }
 
-pub(super) struct Monitor {
-    pub listener: UnixListener,
-    /// From [`septum_jail::Plan::litter`].
-    pub litter: Vec<PathBuf>,
-}
-
-impl Monitor {
-    /// The result hangs up when the monitor has ended.
-    pub(super) fn start(self, shared: Arc<Shared>) -> Result<Receiver<()>> {
-        let (alive, ended) = channel();
-        spawn(move || {
-            // Now, since each removal may wait for the disk, and the run's end would feel that.
-            for mark in &self.litter {
-                let _ = mark.parent().map(|work| rustix::fs::chmod(work, rustix::fs::Mode::RWXU));
-                let _ = septum_changes::remove_tree(mark);
-            }
-            if let Err(error) = watch(&shared, &self.listener) {
-                shared.end(Cause::Fault(error.chain()));
-            }
-            drop(alive);
-        })?;
-        Ok(ended)
-    }
+/// The result hangs up when the monitor has ended.
+pub(super) fn start(shared: Arc<Shared>, listener: UnixListener) -> Result<Receiver<()>> {
+    let (alive, ended) = channel();
+    spawn(move || {
+        if let Err(error) = watch(&shared, &listener) {
+            shared.end(Cause::Fault(error.chain()));
+        }
+        drop(alive);
+    })?;
+    Ok(ended)
 }
 
 fn watch(shared: &Arc<Shared>, listener: &UnixListener) -> Result<()> {

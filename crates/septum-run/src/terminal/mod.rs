@@ -77,6 +77,8 @@ pub fn attach(client: Client, launch: Launch, attachment: Attachment) -> Result<
         stdio.streams[number] = inner.during("pass on a standard stream")?;
     }
     streams.seal();
+    stdio.named =
+        septum_jail::named_descriptors(&launch.argv).map(streams::inherited_pipe).collect();
     let child = client.spawn_on_terminal(launch, stdio, foreground)?;
     Session::new(child, streams, console, attachment).run()
 }

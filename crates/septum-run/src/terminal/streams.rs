@@ -80,3 +80,18 @@ impl Streams {
         let _ = rustix::fs::seek(file, SeekFrom::Current(-(unread as i64)));
     }
 }
+
+/// The anonymous pipe that the caller passed as descriptor `number`, if that is one.
+pub(super) fn inherited_pipe(number: i32) -> Option<OwnedFd> {
+    let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{number}")).ok()?;
+    let flags =
+        info.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("flags:\t")?, 8).ok());
+    // All of Septum's own have this flag, and none that it inherited can.
+    let flags = OFlags::from_bits_retain(flags?);
+    let path = format!("/proc/self/fd/{number}");
+    if flags.contains(OFlags::CLOEXEC) || rustix::fs::statfs(&path).ok()?.f_type != PIPEFS {
+        return None;
+    }
+    rustix::fs::open(path, (flags & OFlags::RWMODE) | OFlags::CLOEXEC, rustix::fs::Mode::empty())
+        .ok()
+}

@@ -79,3 +79,17 @@ fn local_repositories_and_bundles_can_be_cloned() {
     }
     scene.sh(&format!("cd sub; {clone} .. copy; {clone} ../remote.git copy")).ok();
 }
+
+#[test]
+fn a_worktree_in_tmp_is_held_and_other_files_there_are_dropped() {
+    let scene = Scene::with_git();
+    let place = format!("/tmp/{}.fix", scene.root.file_name().unwrap().display());
+    scene
+        .run(&format!("git worktree add -q {place}; echo work > {place}/new; touch {place}.junk"))
+        .exits(0)
+        .says("held");
+    let check = format!(
+        "trap 'rm -rf {place}' EXIT; test ! -e {place}; septum apply; test ! -e {place}.junk; git -C {place} status --porcelain"
+    );
+    assert!(scene.sh(&check).ok().ends_with("?? new"));
+}

@@ -51,6 +51,12 @@ fn a_project_with_an_odd_name_is_staged() {
 }
 
 #[test]
+fn programs_start_in_a_directory_too_deep_to_name() {
+    let script = "cd /tmp; d=$(printf %0200d 0); for n in $(seq 30); do mkdir $d; cd $d; done; env echo deep";
+    assert_eq!(Scene::new().run(script).ok(), "deep");
+}
+
+#[test]
 fn directories_rename_and_files_link_across_directories() {
     let scene = Scene::new();
     scene.sh("mkdir -p old/deep/er other; echo a > old/deep/er/a; echo b > old/b; chmod 555 old/deep").ok();

@@ -33,3 +33,30 @@ fn a_tree_of_mixed_owners_can_be_edited() {
         "old\nnew\n4321:4322\n4321:4322"
     );
 }
+
+#[test]
+fn what_root_moves_keeps_its_owner() {
+    let Some(scene) = Scene::as_root() else { return };
+    scene.sh("mkdir -p src/sub; echo a > src/sub/a; echo b > b; chown -R 4321:4322 src b").ok();
+    scene.run("mv src lib; mv b c; touch own").ok();
+    assert_eq!(
+        scene.sh("stat -c %u lib lib/sub lib/sub/a c own | xargs").ok(),
+        "4321 4321 4321 4321 0"
+    );
+}
+
+#[test]
+fn others_files_are_as_writable_as_outside_and_cost_the_run_no_disk() {
+    if !septum_testkit::is_root() {
+        return septum_testkit::skip("it needs root");
+    }
+    let scene = Scene::new();
+    std::fs::create_dir(scene.project.join("volume")).unwrap();
+    for name in ["volume/closed", "shared"] {
+        std::fs::write(scene.project.join(name), vec![1; 30 << 20]).unwrap();
+    }
+    rustix::fs::chmod(scene.project.join("shared"), 0o666.into()).unwrap();
+    let script = "sleep 1.5; (echo >> volume/closed) 2> /dev/null || touch refused; test -w shared";
+    scene.run_with(&["--disk", "20MiB"], script).ok();
+    assert!(scene.read("refused").is_some());
+}

@@ -66,3 +66,11 @@ fn signals_reach_the_command() {
     running.wait().exits(3);
     assert_eq!(scene.read("file").unwrap(), "bye\n");
 }
+
+#[test]
+fn process_substitution_works_and_hands_over_no_file() {
+    let scene = Scene::new();
+    let script = "septum run -- cat <(echo a) <(echo b); echo c | septum run -- tee >(cat > ~/out) > /dev/null; wait $!; cat ~/out";
+    assert_eq!(scene.sh(script).ok(), "a\nb\nc");
+    assert_eq!(scene.sh("septum run -- cat /dev/fd/7 7< ~/out").exits(1).out, "");
+}

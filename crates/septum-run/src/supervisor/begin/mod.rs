@@ -15,7 +15,7 @@ use septum_project::{HomeFile, Project};
 use serde_json::json;
 
 use super::finish::{CGROUPS, abandon};
-use super::monitor::{Alarm, Bells, Monitor};
+use super::monitor::{self, Alarm, Bells};
 use super::{Run, Shared, lock, recover, threads};
 use crate::authority::Scrubber;
 use crate::blueprint::{self, Layout, Site};
@@ -143,9 +143,9 @@ impl Ground {
     ) -> Result<Run> {
         let dir = store.create_run(&self.project.root, self.policy.run.name.as_deref(), words)?;
         let id = dir.id().to_owned();
-        let started = self.build(begun, dir, setup).and_then(|(shared, monitor)| {
+        let started = self.build(begun, dir, setup).and_then(|(shared, listener)| {
             shared.watch_live_trees()?;
-            Ok(Run { monitor: monitor.start(shared.clone())?.into(), shared, command })
+            Ok(Run { monitor: monitor::start(shared.clone(), listener)?.into(), shared, command })
         });
         started.inspect_err(|error| abandon(store, &id, error))
     }
@@ -155,7 +155,7 @@ impl Ground {
         (shell, layout): (Shell, Layout),
         dir: RunDir,
         setup: &Setup,
-    ) -> Result<(Arc<Shared>, Monitor)> {
+    ) -> Result<(Arc<Shared>, UnixListener)> {
         let (store, policy) = (dir.store(), &self.policy);
         let project_dir = store.project_dir(&self.project.root)?;
         let scratch = Scratch::new(
@@ -198,7 +198,6 @@ impl Ground {
             cgroup.as_ref().map(|cgroup| cgroup.create(&limits)).transpose()?.unwrap_or_default();
 
         let (alarm, terminals) = (Arc::new(Alarm::new()?), Arc::<Bells>::default());
-        let litter = plan.litter();
         let (jail, opened) = shell.build(plan, &joined, || -> Result<_> {
             network.furnish()?;
             let mut env = blueprint::environment(policy, &self.home_as_given, dir.id());
@@ -209,10 +208,10 @@ impl Ground {
             let start = self.describe(&dir, &limits, cgroup.as_ref())?;
             let records = self.open_records(&dir, &start, &alarm, &terminals)?;
             let signals = terminal::catch_signals()?;
-            threads::prepare()?;
             Ok((records, env, listener, signals))
         })?;
         let ((log, authority), env, listener, signals) = opened?;
+        threads::prepare()?;
         let (identity, home, run) = (self.identity, self.home.clone(), dir.path().to_owned());
         let site = live::Site { identity, policy: policy.clone(), home, run, project_dir };
         let covers = Live::start(site, &jail, &stage)?;
@@ -262,7 +261,7 @@ impl Ground {
         });
         *lock(&shared.attached) =
             Some(shared.attach_network(shared.jail.network(), shared.authority.run())?);
-        Ok((shared, Monitor { listener, litter }))
+        Ok((shared, listener))
     }
 
     /// The person's settings without their credentials, and an agent's first state.

@@ -10,7 +10,7 @@ use super::Ground;
 use crate::blueprint;
 use crate::error::{Error, Result};
 use crate::record::Scene;
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, TMP};
 use crate::store::RunDir;
 
 impl Ground {
@@ -64,6 +64,10 @@ impl Ground {
                 kind,
                 survey: None,
             }));
+        }
+        if scene.is_none() && trees.iter().all(|tree| tree.real != Path::new(TMP)) {
+            let kind = TreeKind::Kept { upper: dir.path().join("tmp") };
+            trees.push(Tree { real: TMP.into(), kind, survey: None });
         }
         let places = Places {
             state: state.to_owned(),
