@@ -114,9 +114,8 @@ fn moved_owners(batch: &Batch) -> BTreeMap<Key, (u32, u32)> {
         let Some((tree, old)) = change.after.and_then(|node| copies.get(&node.inode)) else {
             continue;
         };
-        let upward = |path: &RelPath| {
-            std::iter::successors(Some(path.clone()), |path| path.parent())
-        };
+        let upward =
+            |path: &RelPath| std::iter::successors(Some(path.clone()), |path| path.parent());
         for (new, old) in
             upward(&change.path).zip(upward(old)).take_while(|(_, old)| is_gone(*tree, old))
         {
