@@ -44,9 +44,21 @@ impl Layout {
 
     /// Shows the host's directory `real` at `at`, without the `hidden` names or Septum's state.
     pub(super) fn view(&mut self, at: &Path, real: &Path, hidden: &[PathBuf]) {
+        self.view_with(at, real, hidden, &[]);
+    }
+
+    /// As [`Self::view`], with `directories` there whether or not the host has them.
+    pub(super) fn view_with(
+        &mut self,
+        at: &Path,
+        real: &Path,
+        hidden: &[PathBuf],
+        directories: &[&str],
+    ) {
+        let added = directories.iter().map(|name| (name.into(), Entry::Dir { mode: 0o755 }));
         let state = self.state.strip_prefix(real).ok().map(Path::to_owned);
         let hidden = hidden.iter().cloned().chain(state).map(|name| (name, Entry::Whiteout));
-        self.covered(at, real, hidden.collect(), false);
+        self.covered(at, real, hidden.chain(added).collect(), false);
     }
 
     /// As [`Self::view`], with `entries` in place of the host's.

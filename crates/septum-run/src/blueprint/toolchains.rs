@@ -22,6 +22,9 @@ const INSTALLED: &str = "bin sbin lib lib32 lib64 libexec include share conf boo
 /// Go keeps its library's sources in its install.
 const INSTALLED_GO: &str = "pkg src api misc";
 
+/// Rustup runs nothing until it has made these, which a trimmed install lacks.
+const RUSTUP_MAKES: &[&str] = &["update-hashes", "downloads", "tmp"];
+
 /// No program lives in these.
 const PRIVATE: &str = ".ssh .gnupg .aws .azure .kube .password-store keyrings";
 
@@ -132,9 +135,12 @@ impl Blueprint<'_> {
         if self.layout.shows(&real) || self.is_writable(&real) {
             return self.layout.link(at, real);
         }
-        let names = entries.flatten().map(|entry| entry.file_name());
-        let hidden: Vec<PathBuf> = names.filter(|name| !keep(name)).map(PathBuf::from).collect();
-        self.layout.view(&at, &real, &hidden);
+        let names: Vec<_> = entries.flatten().map(|entry| entry.file_name()).collect();
+        let hidden: Vec<PathBuf> =
+            names.iter().filter(|name| !keep(name)).map(PathBuf::from).collect();
+        let is_rustup =
+            ["toolchains", "settings.toml"].iter().all(|own| names.iter().any(|name| name == own));
+        self.layout.view_with(&at, &real, &hidden, if is_rustup { RUSTUP_MAKES } else { &[] });
     }
 
     /// The real path, unless showing it would give away more than a tool.

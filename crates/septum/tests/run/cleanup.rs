@@ -97,3 +97,9 @@ fn a_box_killed_from_outside_ends_its_run_with_the_changes_held() {
     eventually("the run ends", || state() == "held");
     assert_eq!(scene.read("file"), None);
 }
+
+#[test]
+fn the_kernel_gets_every_mount_namespace_back() {
+    let runs = "echo 40 > /proc/sys/user/max_mnt_namespaces; for n in $(seq 100); do septum run -- true; done";
+    Scene::new().sh(&format!("unshare -Ur sh -ec '{runs}'")).ok();
+}

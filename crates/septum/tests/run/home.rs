@@ -93,3 +93,11 @@ fn granted_paths_are_read_only_or_staged() {
     scene.run_with(&["--read", ".."], "true").exits(125).says("whole home");
     scene.run_with(&["--read", "../absent"], "true").exits(125).says("absent");
 }
+
+#[test]
+fn a_trimmed_rustup_home_has_the_directories_that_rustup_insists_on() {
+    let scene = Scene::new();
+    scene.sh("mkdir -p ~/.rustup/toolchains; touch ~/.rustup/settings.toml").ok();
+    scene.run("mkdir -p ~/.rustup/update-hashes").ok();
+    scene.sh("test ! -e ~/.rustup/update-hashes").ok();
+}
