@@ -26,6 +26,7 @@ def install(lab: Lab) -> None:
 
     lab.env |= {"NONO_NO_UPDATE_CHECK": "1", "DO_NOT_TRACK": "1"}
     system = [word for path in ["/usr", "/lib", "/lib64", "/bin", "/etc"] for word in ["-r", path]]
+    system += ["-r", str(lab.home / ".gitconfig")]
     quiet = ["-c", "check_for_update_on_startup=false", "-c", "analytics.enabled=false"]
     lab.rivals |= {
         "sandlock": [f"{own}/bin/sandlock", "run", *system, "-w", "/dev/null", "-w", ".", "--"],

@@ -245,7 +245,7 @@ impl Jail {
         }
     }
 
-    /// Empties the overlays' work directories. Call it after [`Self::finish`].
+    /// Does the part of the clean-up that can be done while commands run.
     pub fn sweep(&self) {
         lock(&self.remains).iter_mut().for_each(Remains::sweep);
     }

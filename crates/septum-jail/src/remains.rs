@@ -32,9 +32,9 @@ impl Remains {
         self.held.push(fd);
     }
 
-    /// Empties the overlays' work directories. What fails here, their owner's clean-up gets.
+    /// Removes the marks that `volatile` leaves. What fails here, their owner's clean-up gets.
     pub(crate) fn sweep(&mut self) {
-        self.held.extend(self.work_directories.drain(..).flat_map(|work| empty(&work)));
+        self.held.extend(self.work_directories.drain(..).flat_map(|work| unmark(&work)));
     }
 }
 
@@ -53,11 +53,11 @@ impl Drop for Remains {
     }
 }
 
-/// Removes the mark that `volatile` leaves, and gives a descriptor that holds its directories.
-fn empty(work: &Path) -> rustix::io::Result<OwnedFd> {
+/// Gives a descriptor that holds the removed directories.
+fn unmark(work: &Path) -> rustix::io::Result<OwnedFd> {
     let (incompat, volatile) = (work.join("incompat"), work.join("incompat/volatile"));
     [work, &incompat, &volatile].into_iter().try_for_each(|path| fs::chmod(path, Mode::RWXU))?;
     let held = fs::open(&volatile, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
     fs::unlinkat(&held, "dirty", fs::AtFlags::empty())?;
-    [&volatile, &incompat, work].into_iter().try_for_each(fs::rmdir).map(|()| held)
+    [&volatile, &incompat].into_iter().try_for_each(fs::rmdir).map(|()| held)
 }

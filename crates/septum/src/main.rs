@@ -17,8 +17,10 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    match Cli::try_parse_from(commands::respell(std::env::args_os())) {
-        Ok(cli) => cli.command.run().unwrap_or_else(|error| report::failure(&error)),
+    let arguments = commands::respell(std::env::args_os());
+    let parse = || Cli::try_parse_from(&arguments).map(|cli| cli.command);
+    match commands::without_options(&arguments).map_or_else(parse, Ok) {
+        Ok(command) => command.run().unwrap_or_else(|error| report::failure(&error)),
         Err(error) => report::usage(&error),
     }
 }

@@ -1,7 +1,6 @@
 //! The throwaway home, with the host's package caches beneath it.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use septum_jail::{Access, Entry, Mount, Source};
 use septum_project::HomeFile;
@@ -45,12 +44,10 @@ impl Blueprint<'_> {
             self.layout.make(skeleton.join(Scratch::HOME).join(path), Entry::File { bytes, mode });
         }
 
-        let cached = fs::read_dir(self.home).into_iter().flatten().flatten();
-        let present: Vec<PathBuf> = cached.map(|entry| entry.file_name().into()).collect();
         for cache in CACHES.split_whitespace().map(Path::new) {
             let at = match cache.strip_prefix(".cargo") {
                 Ok(rest) => cargo.join(rest),
-                Err(_) if present.iter().any(|top| cache.starts_with(top)) => self.home.join(cache),
+                Err(_) if self.may_be_at_home(cache) => self.home.join(cache),
                 Err(_) => continue,
             };
             self.cache(scratch, cache, &at)?;

@@ -6,6 +6,8 @@ mod layout;
 mod system;
 mod toolchains;
 
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -56,6 +58,8 @@ struct Blueprint<'a> {
     scene: Option<&'a Scene>,
     /// The host's directories that the workload can change.
     trees: Vec<&'a Path>,
+    /// The names in the host's home.
+    at_home: HashSet<OsString>,
 }
 
 pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Result<Plan> {
@@ -63,6 +67,7 @@ pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Resu
     let layers: Vec<Layer> =
         site.stage.layers().filter(|layer| layer.tree.survey.is_some()).collect();
     let trees = layers.iter().map(|layer| Scene::place(scene, &layer.tree.real)).collect();
+    let names = std::fs::read_dir(home).into_iter().flatten().flatten();
     let mut blueprint = Blueprint {
         layout: site.layout,
         identity,
@@ -72,6 +77,7 @@ pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Resu
         state,
         scene,
         trees,
+        at_home: names.map(|entry| entry.file_name()).collect(),
     };
     blueprint.home(site.scratch, site.home_files)?;
     site.policy.files.read.iter().try_for_each(|path| blueprint.readable(path))?;
@@ -214,6 +220,11 @@ impl Blueprint<'_> {
             true => self.layout.source(Mount::Adopted { source: real.into(), uid, gid }),
             false => real.to_owned(),
         }
+    }
+
+    /// Saves looking for each of the many things that a home might hold.
+    fn may_be_at_home(&self, path: impl AsRef<Path>) -> bool {
+        path.as_ref().iter().next().is_some_and(|top| self.at_home.contains(top))
     }
 
     fn is_writable(&self, path: &Path) -> bool {

@@ -33,7 +33,10 @@ const SHARED: &str = ".local .local/share .local/state .config .cache";
 
 impl Blueprint<'_> {
     pub(super) fn toolchains(&mut self) {
-        let known = KNOWN.split_whitespace().map(|name| self.home.join(name));
+        let known = KNOWN
+            .split_whitespace()
+            .filter(|name| self.may_be_at_home(name))
+            .map(|name| self.home.join(name));
         let named = ROOTS.split(' ').filter_map(std::env::var_os).map(PathBuf::from);
         for root in known.chain(named).collect::<Vec<_>>() {
             self.show(&root, |name| !is_credential(name));
@@ -66,7 +69,7 @@ impl Blueprint<'_> {
 
     /// Shows a directory of programs, and the rest of its install if it has one.
     fn show_programs(&mut self, directory: &Path) {
-        if self.layout.shows(directory) {
+        if self.layout.shows(directory) || ["/bin", "/sbin"].map(Path::new).contains(&directory) {
             return;
         }
         let is_bin = |path: &Path| is_among(path.file_name(), "bin sbin shims .bin");

@@ -228,7 +228,9 @@ fn has_hung_up(pipe: BorrowedFd) -> bool {
 
 /// Read from `/proc`: the system call can only tell by changing it, under other threads' feet.
 fn umask() -> u32 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mut head = [0; 256];
+    let _ = std::fs::File::open("/proc/self/status").and_then(|mut file| file.read(&mut head));
+    let status = String::from_utf8_lossy(&head);
     let mask = status.lines().find_map(|line| line.strip_prefix("Umask:\t"));
     mask.and_then(|mask| u32::from_str_radix(mask, 8).ok()).unwrap_or(0o077)
 }

@@ -61,7 +61,6 @@ impl Run {
             reached.into_iter().for_each(|limit| shared.reach(limit));
         }
         shared.end(Cause::Stopped);
-        shared.jail.sweep();
         let _ = lock(&self.monitor).recv();
         let ending = shared.conclude(status);
         shared.cgroup.iter().for_each(Cgroup::remove);

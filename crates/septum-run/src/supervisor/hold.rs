@@ -19,7 +19,8 @@ const TAKEOVER_PATIENCE: Duration = Duration::from_secs(600);
 #[derive(Default)]
 pub(super) struct Hold {
     paused: bool,
-    takeover: Option<(String, Instant)>,
+    /// Its reason, and the time since which it is on record.
+    takeover: Option<(String, Option<Instant>)>,
     pub suspended: bool,
     pub throttled: bool,
     pub at_gate: bool,
@@ -62,7 +63,7 @@ impl Shared {
     pub(super) fn keep_hold(&self) {
         let hold = lock(&self.hold);
         match &hold.takeover {
-            Some((reason, since))
+            Some((reason, Some(since)))
                 if self.terminals.is_empty() || since.elapsed() > TAKEOVER_PATIENCE =>
             {
                 self.end(Cause::Takeover(reason.clone()));
@@ -98,7 +99,7 @@ impl Shared {
         let mut first = false;
         self.set_hold(|hold| {
             first = hold.takeover.is_none();
-            hold.takeover.get_or_insert((reason.to_owned(), Instant::now()));
+            hold.takeover.get_or_insert((reason.to_owned(), None));
         });
         if !first {
             return;
@@ -112,6 +113,8 @@ impl Shared {
         });
         let _ = self.authority.revoke_all("takeover");
         let _ = self.dir.set_state(State::Paused);
+        // Only now may the run be ended, or there would be no scene to record.
+        lock(&self.hold).takeover.iter_mut().for_each(|(_, since)| *since = Some(Instant::now()));
         self.terminals.ring();
         self.keep_hold();
     }

@@ -38,6 +38,7 @@ pub(super) struct Alarm {
 pub(super) fn start(shared: Arc<Shared>, listener: UnixListener) -> Result<Receiver<()>> {
     let (alive, ended) = channel();
     spawn(move || {
+        shared.jail.sweep();
         if let Err(error) = watch(&shared, &listener) {
             shared.end(Cause::Fault(error.chain()));
         }

@@ -8,6 +8,7 @@ mod records;
 mod runs;
 mod score;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 pub use score::respell;
@@ -32,6 +33,20 @@ pub enum Command {
     Score(score::Command),
     #[command(flatten)]
     Manuals(manuals::Command),
+}
+
+/// `run -- CMD…` and `exec RUN -- CMD…`, for which building the parser would be a tenth of the work.
+pub fn without_options(arguments: &[OsString]) -> Option<Command> {
+    let (before, command) = arguments.split_at(arguments.iter().position(|word| word == "--")?);
+    let command = command.get(1..).filter(|command| !command.is_empty())?.to_vec();
+    Some(Command::Runs(match before {
+        [_, verb] if verb == "run" => runs::Command::Run(command.into()),
+        [_, verb, run] if verb == "exec" => {
+            let run = run.to_str().filter(|run| !run.starts_with('-'))?;
+            runs::Command::Exec((run.to_owned(), command).into())
+        }
+        _ => return None,
+    }))
 }
 
 impl Command {

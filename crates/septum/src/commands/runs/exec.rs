@@ -13,7 +13,7 @@ use crate::report;
 /// They describe the terminal, which need not be the one that started the run.
 const TERMINAL: [&str; 2] = ["TERM", "COLORTERM"];
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Args {
     /// An id, a unique prefix or a name [default: this project's latest run]
     run: Option<String>,
@@ -28,6 +28,12 @@ pub struct Args {
     /// The command and its arguments
     #[arg(value_name = "CMD", required = true, last = true)]
     command: Vec<OsString>,
+}
+
+impl From<(String, Vec<OsString>)> for Args {
+    fn from((run, command): (String, Vec<OsString>)) -> Self {
+        Self { run: Some(run), command, ..Self::default() }
+    }
 }
 
 fn misplaced(_: &str) -> Result<String, &'static str> {

@@ -18,6 +18,12 @@ pub struct Args {
     options: RunOptions,
 }
 
+impl From<Vec<OsString>> for Args {
+    fn from(command: Vec<OsString>) -> Self {
+        Self { command, options: RunOptions::default() }
+    }
+}
+
 pub fn run(Args { command, options }: Args) -> anyhow::Result<ExitCode> {
     let run = Run::begin(Setup { command, ..options.setup() }, &|text| report::remark(text))?;
     if io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal() {
