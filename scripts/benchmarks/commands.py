@@ -18,6 +18,7 @@ def run(lab: Lab) -> None:
     slowest = max(int(line.split()[1]) for line in decisions.splitlines())
     lab.figure("a decision without Rego, slowest kind", slowest / 1000, " µs", 5)
 
+    lab.sh("mkdir ../filled")
     key = lab.output([lab.example("septum-audit", "fill"), "../filled", "1000000"])
     verify = ["septum", "audit", "verify", "--file", "../filled/audit.jsonl", "--key", key]
     seconds = lab.time({"verify": verify}, runs=1, rounds=5)["verify"]

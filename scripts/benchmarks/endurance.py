@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from .lab import ORDINARY, Lab
@@ -41,7 +42,9 @@ def traces(lab: Lab) -> set[str]:
     found = set(Path("/proc/self/mountinfo").read_text().splitlines())
     found |= set(map(str, Path("/sys/fs/cgroup").rglob("septum-*")))
     for process in Path("/proc").glob("[0-9]*"):
-        for link in [process / "exe", *process.glob("fd/*")]:
-            if Path(os.path.realpath(link)).is_relative_to(lab.root):
-                found.add(str(link))
+        # It may have ended, or be closed to us.
+        with suppress(OSError):
+            for link in [process / "exe", *process.glob("fd/*")]:
+                if link.readlink().is_relative_to(lab.root):
+                    found.add(str(link))
     return found

@@ -36,12 +36,17 @@ def run(lab: Lab) -> None:
         "run": [*RUN, *work],
         "live": ["septum", "run", "--live", "--", *work],
     }
-    if "sandlock" in lab.rivals:
-        commands["sandlock"] = [*lab.rivals["sandlock"][:-1], "--workdir", ".", "--", *work]
     times = lab.time(commands, runs=1, rounds=9, prepare=dict.fromkeys(commands, "sync"))
     name = "unpack, `git add` and delete 10,000 files"
     lab.ratio(f"{name}, live / native", times["live"], times["none"], 1.05)
     lab.output([*RUN, "true"])
     lab.ratio(f"{name}, staged / native", times["run"], times["none"], 1.5)
-    if "sandlock" in times:
-        lab.ratio(f"{name}: sandlock's stage / ours", times["sandlock"], times["run"], at_least=3)
+
+    if "sandlock" in lab.rivals:
+        # Its stage fails at `git add` and at `rm -r`, so the two are compared on the rest.
+        unpack = ["tar", "xf", "files.tar"]
+        staged = [*lab.rivals["sandlock"][:-1], "--workdir", str(lab.cwd), "--"]
+        commands = {"run": [*RUN, *unpack], "sandlock": [*staged, *unpack]}
+        times = lab.time(commands, runs=1, rounds=3, prepare=dict.fromkeys(commands, "rm -rf d"))
+        name = "unpack and apply 10,000 files: sandlock's stage / ours"
+        lab.ratio(name, times["sandlock"], times["run"], at_least=3)

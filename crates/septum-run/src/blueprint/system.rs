@@ -41,7 +41,9 @@ const LINKS: &[(&str, &str)] = &[
 
 /// Sets init to work on this part, while the supervisor works out the rest.
 pub(crate) fn begin(shell: &mut Shell, home: &Path, state: &Path) -> Result<Layout> {
-    let mut system = System { layout: Layout::new(state), identity: shell.identity(), home };
+    let may_bind_usr = septum_jail::landlock_abi() >= 9 && !state.starts_with("/usr");
+    let mut system =
+        System { may_bind_usr, layout: Layout::new(state), identity: shell.identity(), home };
     system.place();
     shell.prepare(system.layout.compile())?;
     // Only now, since it covers the backstage.
@@ -53,6 +55,8 @@ struct System<'a> {
     layout: Layout,
     identity: Identity,
     home: &'a Path,
+    /// Programs load sooner from a bind mount. It passes sockets, so Landlock must stop those.
+    may_bind_usr: bool,
 }
 
 impl System<'_> {
@@ -62,7 +66,12 @@ impl System<'_> {
                 Ok(target) => self.layout.link(directory, target),
                 // "Not a link", as opposed to "not there".
                 Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => {
-                    if let Ok(real) = directory.canonicalize() {
+                    if directory == Path::new("/usr") && self.may_bind_usr {
+                        self.layout.mount(
+                            directory,
+                            Mount::Bind { source: directory.into(), writable: false },
+                        );
+                    } else if let Ok(real) = directory.canonicalize() {
                         self.layout.view(directory, &real, &[]);
                     }
                 }
