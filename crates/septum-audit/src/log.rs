@@ -1,8 +1,9 @@
 //! The writer of one run's log.
 
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::chain::{Chain, Locked};
 use crate::error::{Error, Result};
@@ -164,8 +165,7 @@ impl Log {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        // The state changes only after a write has succeeded, so a panic leaves it sound.
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     fn write(&self, state: &mut State, events: &[Event], wanted: Seal) -> Result<()> {

@@ -3,9 +3,10 @@
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -14,7 +15,7 @@ use tokio::sync::oneshot;
 use crate::doors::Doors;
 use crate::intercept::{self, Steering};
 use crate::subject::Subject;
-use crate::{Answer, Error, RESOLVER, dns, lock};
+use crate::{Answer, Error, RESOLVER, dns};
 
 /// Makes sockets that belong to the box's network namespace.
 pub trait BoxSockets:
@@ -94,7 +95,7 @@ impl Drop for Attached {
         if let Some(Some(Worker { wanted, ended, .. })) = self.worker.take() {
             drop(wanted);
             // Not a join: a hostile socket that is being steered can hold the thread up.
-            let _ = lock(&ended).recv_timeout(Duration::from_secs(1));
+            let _ = ended.lock().recv_timeout(Duration::from_secs(1));
         }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::io;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use septum_policy::{Allowed, Denied, Reach, Verdict};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -15,7 +16,7 @@ use crate::error::Stop;
 use crate::opening::Opening;
 use crate::subject::{Leases, Subject, Target};
 use crate::tape::Tape;
-use crate::{http, lock, relay};
+use crate::{http, relay};
 
 /// How long a client may be silent before the server is given the chance to speak first.
 const GRACE: Duration = Duration::from_millis(150);
@@ -52,7 +53,7 @@ pub async fn serve(
 
 impl Connection {
     pub async fn dial(&self, allowed: &Allowed, traffic: Traffic) -> Result<Dialled, Stop> {
-        let spare = lock(&self.spare).take();
+        let spare = self.spare.lock().take();
         let direct = || traffic == Traffic::Other || !self.may_be_proxied();
         match spare.filter(|spare| direct() && (allowed.exact() || !spare.private)) {
             Some(spare) => Ok(spare),
@@ -94,7 +95,7 @@ impl Connection {
             let _ = timeout(WEB_PATIENCE, opening.watch(client)).await;
             return Ok(opening);
         }
-        let greets = lock(&self.subject.greeters).contains(&self.target);
+        let greets = self.subject.greeters.lock().contains(&self.target);
         let waited = timeout(if greets { Duration::ZERO } else { GRACE }, opening.watch(client));
         let closed = waited.await.is_ok();
         if opening.is_settled() {
@@ -140,14 +141,14 @@ impl Connection {
                 if length? == 0 || (matches!(theirs, [b'H' | 0x15]) && self.must_inspect()) {
                     return Err(io::Error::from(io::ErrorKind::ConnectionAborted).into());
                 }
-                let mut greeters = lock(&self.subject.greeters);
+                let mut greeters = self.subject.greeters.lock();
                 if greeters.len() < 256 {
                     greeters.insert(self.target.clone());
                 }
                 true
             }
         };
-        *lock(&self.spare) = Some(server);
+        *self.spare.lock() = Some(server);
         Ok(greeted)
     }
 

@@ -8,7 +8,6 @@ use septum_policy::{Capability, HostName, Reach, Request, Verdict};
 use tokio::net::UdpSocket;
 use tokio::sync::Semaphore;
 
-use crate::lock;
 use crate::subject::Subject;
 
 /// The name server that the box's `resolv.conf` must name. Its `lo` has this address.
@@ -85,7 +84,7 @@ async fn look_up(subject: &Subject, name: &str) -> Option<Ipv4Addr> {
     if !pinned {
         let request = Request::resolve(&host);
         let due = match subject.policy.preview(&request) {
-            Verdict::Allow => !lock(&subject.names).slot_of.contains_key(&host),
+            Verdict::Allow => !subject.names.lock().slot_of.contains_key(&host),
             _ if run.watch.just_denied(host.as_str()) => return None,
             _ => true,
         };
@@ -93,7 +92,7 @@ async fn look_up(subject: &Subject, name: &str) -> Option<Ipv4Addr> {
             subject.decide(&request).ok()?;
         }
     }
-    let address = lock(&subject.names).address_of(&host);
+    let address = subject.names.lock().address_of(&host);
     // A mistyped name should fail as one. But where a person or a rule has yet to agree to a
     // request, even the name must not leave.
     let open = !pinned

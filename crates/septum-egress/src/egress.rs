@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use septum_policy::{Authorize, Policy};
 
 use crate::dial::Outside;
@@ -13,7 +14,7 @@ use crate::subject::Subject;
 use crate::tape::Tape;
 use crate::tls::{Authority, Stores};
 use crate::watch::Watch;
-use crate::{Attached, BoxSockets, Dialler, Error, lock};
+use crate::{Attached, BoxSockets, Dialler, Error};
 
 /// One run's way out. Making it starts no thread.
 pub struct Egress(pub(crate) Arc<Shared>);
@@ -92,7 +93,7 @@ impl Egress {
     /// Writes the content of [`Furnishings::files`], which can be mounted meanwhile. Call it once,
     /// before [`Self::attach`].
     pub fn furnish(&self) -> Result<(), Error> {
-        match (&*lock(&self.0.stores), &self.0.authority) {
+        match (&*self.0.stores.lock(), &self.0.authority) {
             (Some(stores), Some(authority)) => {
                 stores.fill(authority, &self.0.outside.host_env).map_err(Error::Stores)
             }
@@ -110,8 +111,8 @@ impl Egress {
         takeover: impl Fn(String) + Send + Sync + 'static,
     ) -> Result<Attached, Error> {
         let subject = Subject::new(self.0.clone(), authorize, sockets, takeover);
-        lock(&self.0.stores).take();
-        let doors = std::mem::take(&mut *lock(&self.0.doors));
+        self.0.stores.lock().take();
+        let doors = std::mem::take(&mut *self.0.doors.lock());
         Attached::new(subject, doors)
     }
 

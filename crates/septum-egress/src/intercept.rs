@@ -8,15 +8,16 @@ use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketType, sockopt};
 use septum_policy::{Denied, Reach};
 use tokio::net::TcpListener;
 
 use crate::subject::{MAX_CONNECTIONS, Subject, Target};
-use crate::{RESOLVER, connection, lock};
+use crate::{RESOLVER, connection};
 
 /// How a `connect` of the workload ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +39,7 @@ pub fn destination(subject: &Subject, to: SocketAddr) -> Option<Target> {
     }
     match ip {
         _ if ip.is_unspecified() || ip == RESOLVER => None,
-        IpAddr::V4(ip) => match lock(&subject.names).name_at(ip) {
+        IpAddr::V4(ip) => match subject.names.lock().name_at(ip) {
             Some(host) => Some(Target { host: host.clone(), port }),
             None => Some(to.into()),
         },
@@ -111,7 +112,7 @@ impl Steering {
             }
         };
         // Locked first: the connection can be accepted before its source address is known here.
-        let mut expected = lock(&self.expected);
+        let mut expected = self.expected.lock();
         let outcome = net::connect(socket, &SocketAddr::new(ip, self.port));
         if let Ok(()) | Err(Errno::INPROGRESS) = outcome {
             let from = SocketAddr::try_from(net::getsockname(socket)?)?;
@@ -127,7 +128,7 @@ impl Steering {
     async fn serve(self: Arc<Self>, listener: TcpListener, subject: Arc<Subject>) {
         loop {
             let (client, from) = crate::doors::next(|| listener.accept()).await;
-            let Some(Call { target, denied }) = lock(&self.expected).remove(&from) else {
+            let Some(Call { target, denied }) = self.expected.lock().remove(&from) else {
                 continue;
             };
             let Ok(place) = subject.room.clone().try_acquire_owned() else { continue };

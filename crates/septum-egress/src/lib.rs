@@ -33,10 +33,3 @@ pub use dns::RESOLVER;
 pub use egress::{Egress, Furnishings, Settings};
 pub use error::Error;
 pub use intercept::Answer;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Nothing here leaves shared state half-changed, so a poisoned lock is still good.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

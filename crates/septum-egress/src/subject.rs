@@ -2,17 +2,18 @@
 
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{collections::HashSet, fmt, io};
 
+use parking_lot::Mutex;
 use rustix::net::{AddressFamily, SocketType};
 use septum_policy::{Allowed, Authorize, Denied, HostName, Request, Verdict};
 use tokio::sync::Semaphore;
 
+use crate::BoxSockets;
 use crate::dns::Names;
 use crate::egress::Shared;
-use crate::{BoxSockets, lock};
 
 pub const MAX_CONNECTIONS: usize = 4096;
 
@@ -87,7 +88,7 @@ impl Subject {
         } else {
             self.decide(&request)?
         };
-        let mut held = lock(&leases.0);
+        let mut held = leases.0.lock();
         if held.iter().all(|earlier| earlier.lease() != allowed.lease()) {
             held.push(allowed.clone());
         }
@@ -117,7 +118,7 @@ impl Subject {
         work: impl Future<Output = T>,
     ) -> Option<T> {
         let lapse = async {
-            while lock(&leases.0).iter().all(|allowed| self.policy.still_allowed(allowed)) {
+            while leases.0.lock().iter().all(|allowed| self.policy.still_allowed(allowed)) {
                 tokio::time::sleep(RECHECK).await;
             }
         };

@@ -1,10 +1,9 @@
 //! Tells a workload that searches for a way out from a tool that retries its telemetry.
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
 
-use crate::lock;
+use std::time::{Duration, Instant};
 
 const HOSTS: usize = 50;
 const WINDOW: Duration = Duration::from_secs(60);
@@ -21,11 +20,11 @@ impl Watch {
 
     /// One lookup is several questions, and should be one record.
     pub fn just_denied(&self, host: &str) -> bool {
-        lock(&self.0).get(host).is_some_and(|at| at.elapsed() < Duration::from_secs(1))
+        self.0.lock().get(host).is_some_and(|at| at.elapsed() < Duration::from_secs(1))
     }
 
     fn denied_at(&self, host: &str, now: Instant) -> Option<String> {
-        let mut recent = lock(&self.0);
+        let mut recent = self.0.lock();
         recent.retain(|_, at| now.duration_since(*at) < WINDOW);
         recent.insert(host.to_owned(), now);
         (recent.len() >= HOSTS).then(|| {

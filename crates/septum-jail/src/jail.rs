@@ -2,8 +2,9 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
@@ -105,7 +106,7 @@ impl Shell {
     /// Has init start on steps that do not depend on the plan. A failure shows in [`Self::build`].
     pub fn prepare(&mut self, steps: Vec<Step>) -> Result<()> {
         self.prepared = true;
-        lock(&self.init.channel).send(&Order::Prepare(steps)).during("reach the box")
+        self.init.channel.lock().send(&Order::Prepare(steps)).during("reach the box")
     }
 
     /// Has init carry out the plan, and runs `meanwhile` until it is done.
@@ -139,7 +140,7 @@ impl Shell {
         let (root, processes) = (Arc::new(next()?), Processes::new(next()?));
         remains.hold(next()?);
         let (spare, remains) = (Mutex::new(Some(first)), Mutex::new(Some(remains)));
-        *lock(&self.init.udp_socket) = Some(next()?);
+        *self.init.udp_socket.lock() = Some(next()?);
         Ok((Jail { init: self.init, root, processes, spare, remains }, result))
     }
 }
@@ -148,7 +149,7 @@ impl Jail {
     /// Starts a command, in the given network namespace.
     pub fn spawn(&self, command: Command, stdio: Stdio, network: &BoxNet) -> Result<Job> {
         let order = JobOrder::Start(command);
-        let spare = network.namespace.is_none().then(|| lock(&self.spare).take()).flatten();
+        let spare = network.namespace.is_none().then(|| self.spare.lock().take()).flatten();
         // The workload may have killed the spare.
         match spare.map(|spare| self.start(spare, &order, &stdio)) {
             Some(Ok(job)) => Ok(job),
@@ -158,14 +159,14 @@ impl Jail {
 
     /// Gets ready for a further command in the shared network namespace.
     pub fn expect_command(&self) {
-        let mut spare = lock(&self.spare);
+        let mut spare = self.spare.lock();
         *spare = spare.take().or_else(|| self.shepherd(None).ok());
     }
 
     fn shepherd(&self, network: Option<BorrowedFd>) -> Result<Shepherd> {
         let (ours, theirs) = Channel::pair().during("make a shepherd's channel")?;
         let sent =
-            lock(&self.init.channel).send_with(&Order::Shepherd, &[Some(theirs.as_fd()), network]);
+            self.init.channel.lock().send_with(&Order::Shepherd, &[Some(theirs.as_fd()), network]);
         sent.map(|()| ours).during("reach the box")
     }
 
@@ -247,14 +248,14 @@ impl Jail {
 
     /// Does the part of the clean-up that can be done while commands run.
     pub fn sweep(&self) {
-        lock(&self.remains).iter_mut().for_each(Remains::sweep);
+        self.remains.lock().iter_mut().for_each(Remains::sweep);
     }
 
     /// Kills the box if it still stands, and waits until no process of it is left. The kernel takes
     /// its mounts apart in the background.
     pub fn wait(&self) {
         self.init.end();
-        lock(&self.remains).take();
+        self.remains.lock().take();
     }
 }
 
@@ -263,7 +264,7 @@ impl BoxNet {
     pub fn socket(&self, family: AddressFamily, kind: SocketType) -> io::Result<OwnedFd> {
         let usual =
             self.namespace.is_none() && (family, kind) == (AddressFamily::INET, SocketType::DGRAM);
-        if let Some(socket) = lock(&self.init.udp_socket).take_if(|_| usual) {
+        if let Some(socket) = self.init.udp_socket.lock().take_if(|_| usual) {
             return Ok(socket);
         }
         let order = Order::Socket { family: family.as_raw(), kind: kind.as_raw() };
@@ -286,7 +287,7 @@ impl Init {
         slots: &[Option<BorrowedFd>],
         meanwhile: impl FnOnce() -> T,
     ) -> Result<(Descriptors, T)> {
-        let channel = lock(&self.channel);
+        let channel = self.channel.lock();
         channel.send_with(order, slots).during("reach the box")?;
         let result = meanwhile();
         let (reply, slots) = channel.receive().during("hear from the box")?;
@@ -313,8 +314,4 @@ impl Drop for Init {
 fn keep_apart(init: Pid, mut processors: CpuSet) {
     processors.unset(sched_getcpu());
     let _ = sched_setaffinity(Some(init), &processors);
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,14 +1,14 @@
 //! The session's earlier calls. What the rules withheld from the model never gets here.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use septum_policy::Capability;
 use septum_policy::text::shorten;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::lock;
 use crate::provenance::clip;
 use crate::reply::{Failure, Page, Reply};
 use crate::session::{Call, Session};
@@ -57,7 +57,7 @@ impl History {
         };
         let bytes = GLIMPSE * (1 + arguments.len())
             + reply.parts.iter().map(|part| part.text.len()).sum::<usize>();
-        let mut past = lock(&self.0);
+        let mut past = self.0.lock();
         past.bytes += bytes;
         past.calls.push_back(Entry {
             tool: shorten(&call.name, 200).into(),
@@ -75,7 +75,7 @@ impl History {
 pub fn show(session: &Session, call: &Call) -> Result<Reply, Failure> {
     let (Wanted { call: number }, page) = (call.parse()?, call.parse::<Page>()?);
     session.authorize(call, &call.request(Capability::AuditRead, "history", "read"))?;
-    let past = lock(&session.history.0);
+    let past = session.history.0.lock();
     let (first, last) = (past.forgotten + 1, past.forgotten + past.calls.len());
     let reply = Reply::from("history").fact("total_calls", last);
     if let Some(number) = number {

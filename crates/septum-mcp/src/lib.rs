@@ -27,8 +27,3 @@ pub enum Error {
     #[error("the wrapped server did not start: {cause}")]
     Wrapped { cause: String, status: Option<u8> },
 }
-
-/// No state here can be left half changed by a panic.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

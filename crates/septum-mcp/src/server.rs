@@ -1,9 +1,10 @@
 //! The protocol: both eras of MCP, the order of calls, progress and cancellation.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
+use parking_lot::RwLock;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
@@ -41,7 +42,7 @@ pub fn serve(session: Session) -> (Option<Run>, Result<(), Error>) {
         stopped,
     );
     // Every call was cancelled when its request was dropped, so this is a short wait.
-    let session = desk.write().unwrap_or_else(PoisonError::into_inner).take();
+    let session = desk.write().take();
     (session.map(Session::close), served)
 }
 
@@ -70,7 +71,7 @@ fn converse(server: Server, wait_for_stop: impl FnOnce() + Send + 'static) -> Re
 }
 
 fn at<T>(desk: &Desk, work: impl FnOnce(&Session) -> T) -> Result<T, ErrorData> {
-    let session = desk.read().unwrap_or_else(PoisonError::into_inner);
+    let session = desk.read();
     session.as_ref().map(work).ok_or_else(|| internal("the run has ended"))
 }
 

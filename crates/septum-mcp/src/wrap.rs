@@ -3,9 +3,9 @@
 
 use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rmcp::RoleClient;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ProtocolVersion,
@@ -21,10 +21,10 @@ use tokio::net::unix::pipe;
 use tokio::runtime::Runtime;
 use tokio::time::{sleep, timeout};
 
+use crate::Error;
 use crate::provenance::reveal;
 use crate::reply::{Failure, Reply};
 use crate::session::{Call, TICK};
-use crate::{Error, lock};
 
 /// For the handshake and the list of tools. A package runner may have to fetch the server first.
 const START_LIMIT: Duration = Duration::from_secs(120);
@@ -101,7 +101,7 @@ impl Wrapped {
     }
 
     pub fn close(&self) {
-        if let Some(service) = lock(&self.service).take() {
+        if let Some(service) = self.service.lock().take() {
             let _ = self.runtime.block_on(async { timeout(GRACE, service.cancel()).await });
             exit_within(&self.child, GRACE);
         }

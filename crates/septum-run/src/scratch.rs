@@ -10,8 +10,8 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use rustix::fs::FlockOperation;
 use septum_changes::remove_tree;
 use septum_jail::Upper;
@@ -61,7 +61,7 @@ impl Scratch {
     /// Makes the directories for the home's overlay, or for a cache's.
     pub(crate) fn upper(&self, cache: Option<&Path>) -> Result<Upper> {
         let name = cache.map_or("home".into(), |cache| {
-            let mut caches = self.caches.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut caches = self.caches.lock();
             caches.push(cache.to_owned());
             format!("cache-{}", caches.len())
         });
@@ -74,7 +74,7 @@ impl Scratch {
 
     /// Keeps what the run added to caches and to the home's `state` paths. The box must be dead.
     pub(crate) fn keep(&self, state: &[PathBuf]) -> Result<()> {
-        let caches = self.caches.lock().unwrap_or_else(PoisonError::into_inner);
+        let caches = self.caches.lock();
         let mut additions: Vec<(PathBuf, &Path)> = (1..)
             .zip(caches.iter())
             .map(|(number, cache)| (self.run.join(format!("cache-{number}")), cache.as_path()))

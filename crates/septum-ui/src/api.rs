@@ -1,7 +1,7 @@
 //! The routes that the page calls.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
 use axum::extract::{Path, Query, State};
@@ -9,6 +9,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use parking_lot::Mutex;
 use septum_policy::text::escape;
 use septum_run::store::{RunDir, Store};
 use serde::de::DeserializeOwned;
@@ -52,7 +53,7 @@ pub fn routes(store: Store) -> Router {
 impl App {
     /// The path of the run's log, once the log says that it is being read.
     pub fn log_of(&self, run: &RunDir) -> Result<std::path::PathBuf> {
-        let mut read = lock(&self.read);
+        let mut read = self.read.lock();
         if !read.contains(run.id()) {
             run.record_read("dashboard")?;
             read.insert(run.id().to_owned());
@@ -61,14 +62,9 @@ impl App {
     }
 }
 
-/// No state here can be left half changed by a panic.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn activity(app: &App, run: &RunDir, _: Nothing) -> Result<Value> {
-    let activity = lock(&app.activities).entry(run.id().to_owned()).or_default().clone();
-    let mut activity = lock(&activity);
+    let activity = app.activities.lock().entry(run.id().to_owned()).or_default().clone();
+    let mut activity = activity.lock();
     activity.catch_up(&app.log_of(run)?)?;
     Ok(json!(*activity))
 }

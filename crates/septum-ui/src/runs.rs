@@ -1,11 +1,11 @@
 //! Runs: what they are under, what they use and ask for, and what a person tells them.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, TryRecvError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use septum_audit::{Lines, Record, command_line};
 use septum_run::Client;
 use septum_run::authority::{Answer, AuthorityCall, Pending};
@@ -14,7 +14,7 @@ use septum_taxonomy::{Fingerprint, Layer, Threat};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::{App, Nothing, lock};
+use crate::api::{App, Nothing};
 
 /// How long the list of runs waits for supervisors. One that Ctrl-Z has stopped never answers.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -124,7 +124,7 @@ fn describe(run: &RunDir) -> Value {
 
 impl Canvass {
     fn pending(&self, runs: impl Iterator<Item = RunDir>) -> Vec<Pending> {
-        let mut overdue = lock(&self.0);
+        let mut overdue = self.0.lock();
         overdue.retain(|_, call| matches!(call.try_recv(), Err(TryRecvError::Empty)));
         let ask = |run: RunDir| {
             let (id, (sender, call)) = (run.id().to_owned(), mpsc::channel());

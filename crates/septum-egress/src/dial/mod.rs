@@ -7,11 +7,12 @@ mod system;
 use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
+use parking_lot::Mutex;
 use septum_policy::{Allowed, Denied, HostName};
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
@@ -25,7 +26,7 @@ use crate::address::{Zone, zone};
 use crate::egress::HostEnv;
 use crate::error::Stop;
 use crate::subject::{Subject, Target};
-use crate::{lock, tls};
+use crate::tls;
 
 /// All that egress asks of the host's network.
 pub trait Dialler: Send + Sync {
@@ -94,7 +95,7 @@ impl Outside {
 
     async fn look_up(&self, host: &HostName) -> Found {
         let lookup = {
-            let mut lookups = lock(&self.lookups);
+            let mut lookups = self.lookups.lock();
             lookups.retain(|_, (since, lookup)| match lookup.get() {
                 Some(Err(_)) => since.elapsed() < REMEMBER_FAILED,
                 _ => since.elapsed() < REMEMBER_FOUND,

@@ -3,10 +3,11 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use septum_policy::{
     Allowed, Authorize, Decision, Denied, HostName, Lease, Objections, Policy, Reach, Request,
     Standing, Verdict,
@@ -15,7 +16,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::subject::{Subject, Target};
 use crate::tape::Tape;
-use crate::{Dialler, Egress, Settings, connection, lock};
+use crate::{Dialler, Egress, Settings, connection};
 
 /// Answers with the addresses that a name spells: `10-0-0-1_8-8-8-8.test`.
 pub struct FakeDialler {
@@ -29,7 +30,7 @@ pub const OWN_ADDRESS: &str = "93.184.0.1";
 
 impl Dialler for FakeDialler {
     fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
-        lock(&self.looked_up).push(name.into());
+        self.looked_up.lock().push(name.into());
         let spelled = name.split('.').next().unwrap().replace('-', ".");
         spelled.split('_').map(|address| address.parse().map_err(io::Error::other)).collect()
     }
@@ -39,7 +40,7 @@ impl Dialler for FakeDialler {
     }
 
     fn dial(&self, to: SocketAddr) -> BoxFuture<'static, io::Result<TcpStream>> {
-        lock(&self.dialled).push(to.to_string());
+        self.dialled.lock().push(to.to_string());
         Box::pin(TcpStream::connect(self.server))
     }
 }

@@ -13,8 +13,8 @@ mod websocket;
 
 use std::error::Error;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 use hyper::body::Incoming;
@@ -23,6 +23,7 @@ use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use parking_lot::Mutex;
 use septum_policy::{self as policy, Allowed, text::escape};
 
 use self::body::Body;
@@ -30,7 +31,6 @@ pub use self::peer::{Peer, Stream};
 use self::taping::Take;
 use crate::connection::Connection;
 use crate::error::Stop;
-use crate::lock;
 use crate::tape::Tape;
 
 /// The most that is buffered for one direction of one stream, and so the longest head.
@@ -72,7 +72,7 @@ pub async fn serve(connection: &Arc<Connection>, mut client: Peer, tls: bool) ->
     let mut server = http1::Builder::new();
     server.auto_date_header(false).preserve_header_case(true).max_buf_size(BUFFER).half_close(true);
     server.serve_connection(client, service).with_upgrades().await?;
-    let upgraded = lock(&session.upgraded).take();
+    let upgraded = session.upgraded.lock().take();
     match upgraded {
         Some(frames) => Ok(frames.await?),
         None => Ok(()),
@@ -112,7 +112,7 @@ impl Session {
                     socket.ok_or_else(|| io::Error::other("it changed protocol unasked"))?;
                 let server = hyper::upgrade::on(&mut response);
                 let frames = websocket::relay(client, server, scrubber.clone(), take.clone());
-                *lock(&self.upgraded) = Some(Box::pin(frames));
+                *self.upgraded.lock() = Some(Box::pin(frames));
             }
             head::pass_back(&mut response)?;
             match scrubber {

@@ -1,7 +1,7 @@
 //! Copies an exchange to the tape, or plays one back.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
@@ -10,11 +10,11 @@ use hyper::body::{Body as _, Frame};
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::upgrade::OnUpgrade;
 use hyper::{Request, Response, StatusCode};
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::{Body, Session, body, websocket};
 use crate::error::Stop;
-use crate::lock;
 use crate::tape::{Asked, Event, Headers, Player, Recorder, Track};
 
 /// The recording of one exchange, if there is one.
@@ -39,7 +39,7 @@ impl Take {
     }
 
     pub fn append(&self, event: impl FnOnce() -> Event) -> io::Result<()> {
-        self.0.as_ref().map_or(Ok(()), |track| lock(track).append(event()))
+        self.0.as_ref().map_or(Ok(()), |track| track.lock().append(event()))
     }
 
     pub fn response(&self, mut response: Response<Body>) -> io::Result<Response<Body>> {
@@ -92,7 +92,7 @@ pub async fn replay(
         let accept = websocket::accept(key.as_bytes()).try_into().map_err(io::Error::other)?;
         response.headers_mut().insert(header::SEC_WEBSOCKET_ACCEPT, accept);
         let frames = websocket::replay(socket.ok_or_else(missing)?, events);
-        *lock(&session.upgraded) = Some(Box::pin(frames));
+        *session.upgraded.lock() = Some(Box::pin(frames));
         return Ok(response);
     }
     let frames = events.filter_map(|event| match event {

@@ -5,18 +5,18 @@ mod scrub;
 mod source;
 
 use std::io;
-use std::sync::Mutex;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use septum_policy::{Policy, Secret, SecretSource};
 
 pub use headers::{Credential, credentials, query_key};
 pub use scrub::Scrubber;
 
+use crate::Error;
 use crate::egress::HostEnv;
 use crate::subject::Target;
 use crate::tape::Tape;
-use crate::{Error, lock};
 
 const PREFIX: &str = "septum_";
 
@@ -86,7 +86,7 @@ impl Secrets {
     pub fn scrubber(&self) -> Scrubber {
         let mut scrubber = Scrubber::default();
         for bound in &self.0 {
-            lock(&bound.values).iter().for_each(|value| scrubber.learn(value, &bound.stand_in));
+            bound.values.lock().iter().for_each(|value| scrubber.learn(value, &bound.stand_in));
         }
         scrubber
     }
@@ -109,7 +109,7 @@ impl Bound {
                 let (argv, started) = (argv.clone(), Instant::now());
                 let output = tokio::task::spawn_blocking(move || source::run(&argv)).await;
                 let value = output.map_err(|error| error.to_string())??;
-                let mut values = lock(&self.values);
+                let mut values = self.values.lock();
                 values.retain(|earlier| *earlier != value);
                 values.push(value);
                 if values.len() > REMEMBERED_VALUES {
@@ -118,7 +118,7 @@ impl Bound {
                 *fetched = Some(started);
             }
         }
-        lock(&self.values).last().cloned().ok_or_else(|| "it has no value".into())
+        self.values.lock().last().cloned().ok_or_else(|| "it has no value".into())
     }
 }
 

@@ -49,7 +49,7 @@ async fn of_a_mixed_answer_only_the_judged_address_is_dialled_after_one_lookup()
         (Rig::new("network.allow = ['*']", Tape::Off).await, "169-254-1-1_10-0-0-1_8-8-4-4.test");
     rig.exchange(host, GET, OK).await;
     assert_eq!(rig.dialled(), ["8.8.4.4:80"]);
-    assert_eq!(*lock(&rig.dialler.looked_up), [host]);
+    assert_eq!(*rig.dialler.looked_up.lock(), [host]);
 }
 
 #[tokio::test]
@@ -76,5 +76,5 @@ async fn no_rule_opens_a_closed_port() {
 async fn a_denied_request_looks_nothing_up() {
     let rig = Rig::new("network.allow = ['POST 8-8-4-4.test']", Tape::Off).await;
     assert!(rig.exchange("8-8-4-4.test", GET, OK).await.starts_with("HTTP/1.1 403"));
-    assert!(lock(&rig.dialler.looked_up).is_empty());
+    assert!(rig.dialler.looked_up.lock().is_empty());
 }

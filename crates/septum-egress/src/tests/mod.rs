@@ -4,13 +4,12 @@ mod addresses;
 mod taping;
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::fuzzing::rig::{OWN_ADDRESS, Rig};
-use crate::lock;
 use crate::tape::Tape;
 
 impl Rig {
@@ -38,7 +37,7 @@ impl Rig {
     }
 
     fn dialled(&self) -> Vec<String> {
-        std::mem::take(&mut lock(&self.dialler.dialled))
+        std::mem::take(&mut self.dialler.dialled.lock())
     }
 }
 

@@ -1,3 +1,4 @@
+use parking_lot::Mutex;
 use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
@@ -17,14 +18,14 @@ struct Memory(Mutex<Vec<(Asked, Stored)>>);
 impl Recorder for Memory {
     fn begin(&self, asked: &Asked) -> io::Result<Box<dyn Track>> {
         let track = Stored::default();
-        lock(&self.0).push((asked.clone(), track.clone()));
+        self.0.lock().push((asked.clone(), track.clone()));
         Ok(Box::new(track))
     }
 }
 
 impl Track for Stored {
     fn append(&mut self, event: Event) -> io::Result<()> {
-        lock(self).push(event);
+        self.lock().push(event);
         Ok(())
     }
 }
@@ -35,7 +36,7 @@ impl Player for Memory {
     }
 
     fn answer(&self, asked: &Asked, body_sha256: [u8; 32]) -> Option<Events> {
-        let events = lock(&lock(&self.0).iter().find(|(was, _)| was.url == asked.url)?.1).clone();
+        let events = self.0.lock().iter().find(|(was, _)| was.url == asked.url)?.1.lock().clone();
         let mut sent = Sha256::new();
         for event in &events {
             if let Event::Sent(bytes) = event {
@@ -58,7 +59,7 @@ async fn a_replay_gives_what_was_recorded_and_reaches_nothing() {
         .exchange(HOST, &post("ping"), answer)
         .await;
     assert!(live.contains("201") && live.contains("\r\n\r\nseptum_"), "{live}");
-    assert_eq!(lock(&tape.0)[0].0.url, "http://8-8-4-4.test:80/v1?q=1");
+    assert_eq!(tape.0.lock()[0].0.url, "http://8-8-4-4.test:80/v1?q=1");
 
     let rig = Rig::new(POLICY, Tape::Replay(tape)).await;
     let again = rig.exchange(HOST, &post("ping"), "").await;
@@ -67,7 +68,7 @@ async fn a_replay_gives_what_was_recorded_and_reaches_nothing() {
     let mut raw = rig.connect(HOST).await;
     raw.write_all(b"SSH-2.0-client\r\n").await.unwrap();
     assert!(raw.read_u8().await.is_err());
-    assert!(rig.dialled().is_empty() && lock(&rig.dialler.looked_up).is_empty());
+    assert!(rig.dialled().is_empty() && rig.dialler.looked_up.lock().is_empty());
 }
 
 #[tokio::test]

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
+use parking_lot::Mutex;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair, KeyUsagePurpose,
@@ -16,7 +17,6 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::{HTTP1, HTTP2, PROVIDER};
-use crate::lock;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const REMEMBERED_HOSTS: usize = 256;
@@ -47,12 +47,12 @@ impl Authority {
         client: TcpStream,
         host: &HostName,
     ) -> io::Result<TlsStream<TcpStream>> {
-        let known = lock(&self.servers).get(host).cloned();
+        let known = self.servers.lock().get(host).cloned();
         let server = match known {
             Some(server) => server,
             None => {
                 let server = Arc::new(self.server(host).map_err(io::Error::other)?);
-                let mut servers = lock(&self.servers);
+                let mut servers = self.servers.lock();
                 if servers.len() == REMEMBERED_HOSTS {
                     servers.clear();
                 }

@@ -1,14 +1,14 @@
 //! `request_access`: the model may ask, and only a person can answer.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use septum_policy::{Capability, Denied, NetRule, Span};
 use septum_run::authority::{LeaseInfo, LeaseTerms};
 use serde::Deserialize;
 
-use crate::lock;
 use crate::reply::{Failure, Reply};
 use crate::session::{Call, Session, TICK};
 
@@ -39,7 +39,7 @@ struct Question {
 pub fn request(session: &Session, call: &Call) -> Result<Reply, Failure> {
     let Arguments { capability, resource, reason, duration, wait } = call.parse()?;
     let key = (capability.parse()?, resource);
-    let mut questions = lock(&session.petitions.0);
+    let mut questions = session.petitions.0.lock();
     let lapsed = |question: &&Question| matches!(question.answer.get(), Some(Ok(lease)) if !is_live(session, lease));
     let question = match questions.get(&key).filter(|question| !lapsed(question)) {
         Some(question) => question.clone(),
@@ -77,7 +77,7 @@ pub fn request(session: &Session, call: &Call) -> Result<Reply, Failure> {
             ("granted", format!("A person granted {} on {}.", lease.capability, lease.resource))
         }
         Some(Err(denied)) => {
-            lock(&session.petitions.0).remove(&key);
+            session.petitions.0.lock().remove(&key);
             ("denied", denied.rule.clone())
         }
     };
@@ -91,7 +91,7 @@ impl Petitions {
     /// The network that was granted this way and still is, oldest first.
     pub fn network(&self, session: &Session) -> Vec<NetRule> {
         let granted = |question: &Question| Some(question.answer.get()?.as_ref().ok()?.id.clone());
-        let ids: Vec<String> = lock(&self.0).values().filter_map(granted).collect();
+        let ids: Vec<String> = self.0.lock().values().filter_map(granted).collect();
         let mut leases = if ids.is_empty() { Vec::new() } else { session.run.authority().leases() };
         leases.retain(|lease| ids.contains(&lease.id) && lease.state == "live");
         leases.retain(|lease| {

@@ -1,9 +1,9 @@
 //! Questions to a person.
 
-use std::sync::{MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use parking_lot::MutexGuard;
 use septum_audit::{Decision, Event, Kind, command_line};
 use septum_policy::{Allowed, Capability, Denied, Request, Subject, text};
 use serde::{Deserialize, Serialize};
@@ -164,9 +164,8 @@ impl Raised {
         let answer = |state: &State| state.questions.iter().find(|q| q.shown.id == self.id)?.answer;
         let open = |state: &mut State| answer(state).is_none() && needed(state);
         let left = self.deadline.saturating_duration_since(Instant::now());
-        let waited =
-            self.authority.0.answered.wait_timeout_while(self.authority.state(), left, open);
-        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.authority.state();
+        self.authority.0.answered.wait_while_for(&mut state, open, left);
         let answer = answer(&state);
         state.questions.retain(|question| question.shown.id != self.id);
         (state, answer)

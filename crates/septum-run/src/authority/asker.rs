@@ -1,8 +1,8 @@
 //! [`Authorize`] for one subject.
 
-use std::sync::MutexGuard;
 use std::time::SystemTime;
 
+use parking_lot::MutexGuard;
 use septum_audit::Event;
 use septum_policy::{
     Allowed, Authorize, Decision, Denied, HostName, Objections, Reach, Request, Standing, Subject,

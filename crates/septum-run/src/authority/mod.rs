@@ -12,9 +12,10 @@ mod scrub;
 mod waiting;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use septum_audit::{Event, Log};
 use septum_policy::{Lease, NetRule, Policy, Subject};
 
@@ -164,7 +165,7 @@ impl Authority {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.state.lock()
     }
 
     /// Passes on the result of an append. The hook may call back, so no lock may be held.

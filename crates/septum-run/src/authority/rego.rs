@@ -1,7 +1,5 @@
 //! Showing requests to the policy's Rego.
 
-use std::sync::PoisonError;
-
 use septum_policy::{Capability, Objections, Request};
 use serde::Serialize;
 
@@ -21,7 +19,7 @@ impl Authority {
     /// The error, too, is an objection: rules that give no answer deny.
     pub(super) fn objections(&self, request: &Request) -> Result<Objections, Objections> {
         let Some(evaluator) = &self.0.rego else { return Ok(Objections::default()) };
-        let mut evaluator = evaluator.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut evaluator = evaluator.lock();
         let identity = self.0.log.identity();
         let (tenant, run_id) = (identity.tenant.as_deref(), identity.run_id.as_str());
         let mut evaluate = |request: &Request| {

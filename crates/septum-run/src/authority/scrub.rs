@@ -4,8 +4,8 @@
 //! `--env` or type it into the command line, and from there it would reach an exec's record.
 
 use std::borrow::Cow;
-use std::sync::{PoisonError, RwLock};
 
+use parking_lot::RwLock;
 use septum_audit::Event;
 use septum_policy::{Policy, SecretSource};
 use serde_json::Value;
@@ -40,8 +40,7 @@ impl Scrubber {
 
     /// Adds a value that became known later, such as a secret command's output.
     pub fn learn(&self, value: &str) {
-        let (mut known, value) =
-            (self.known.write().unwrap_or_else(PoisonError::into_inner), value.trim());
+        let (mut known, value) = (self.known.write(), value.trim());
         if value.len() >= MIN_LENGTH && !known.iter().any(|other| other == value) {
             known.push(value.to_owned());
             known.sort_by_key(|value| std::cmp::Reverse(value.len()));
@@ -50,7 +49,7 @@ impl Scrubber {
 
     /// The values that are hidden, longest first.
     pub fn known(&self) -> Vec<String> {
-        self.known.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.known.read().clone()
     }
 
     /// Hides known values, and what stands where credentials do.
@@ -90,7 +89,7 @@ impl Scrubber {
     }
 
     pub(super) fn hide_known<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
+        let known = self.known.read();
         known.iter().fold(text.into(), |text: Cow<str>, value| match text.contains(value) {
             true => text.replace(value, HIDDEN).into(),
             false => text,

@@ -31,8 +31,7 @@ impl Waiting {
             state.questions.iter().any(|question| question.is_open_as(id))
                 && matches!(decision, Decision::Ask { .. })
         };
-        let waited = authority.0.answered.wait_timeout_while(authority.state(), time, open);
-        waited.map_or(true, |(_, result)| !result.timed_out())
+        !authority.0.answered.wait_while_for(&mut authority.state(), open, time).timed_out()
     }
 
     /// Blocks until a person answers, the question expires or its lease is revoked.

@@ -17,12 +17,12 @@ mod watch;
 use std::collections::BTreeSet;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use arrivals::Arrivals;
 use author::Author;
 use guards::Guards;
+use parking_lot::{Mutex, MutexGuard};
 use rustix::io::Errno;
 use septum_changes::{Stage, remove_tree};
 use septum_jail::channel::readable;
@@ -194,7 +194,7 @@ impl Live {
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<State>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 }
 

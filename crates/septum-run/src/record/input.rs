@@ -3,18 +3,19 @@
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::pipe::{SpliceFlags, tee};
 use septum_jail::channel::readable;
 
+use super::Journal;
 use super::evidence::Draft;
 use super::format::{Digest, Input, Stimulus};
-use super::{Journal, lock};
 
 pub struct Inputs {
     pub journal: Arc<Journal>,
@@ -35,7 +36,7 @@ impl Inputs {
     }
 
     pub fn seal(&self) -> io::Result<Option<Digest>> {
-        lock(&self.track).take().map(Draft::seal).transpose()
+        self.track.lock().take().map(Draft::seal).transpose()
     }
 
     /// Passes a pipe's content on, and takes from it only what the command has read: the rest is
@@ -96,7 +97,7 @@ impl Inputs {
     }
 
     fn keep(&self, input: &Input) {
-        if let Some(Err(error)) = lock(&self.track).as_mut().map(|track| track.append(input)) {
+        if let Some(Err(error)) = self.track.lock().as_mut().map(|track| track.append(input)) {
             self.journal.fail(&error);
         }
     }

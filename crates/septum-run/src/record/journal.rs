@@ -1,15 +1,15 @@
 //! Enters evidence in the audit log.
 
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::{Condvar, Mutex};
 use septum_audit::{Event, Kind};
 use serde_json::json;
 
 use super::evidence::Evidence;
 use super::format::{Action, Entry, RECORDED, StepResult, VERSION};
-use super::lock;
 use crate::authority::Authority;
 
 /// How long the end of a run waits for a client that is slow to take its command's last output.
@@ -62,7 +62,7 @@ impl Journal {
     }
 
     pub fn step(self: &Arc<Self>, action: Action) -> Step {
-        let mut steps = lock(&self.steps);
+        let mut steps = self.steps.lock();
         *steps = (steps.0 + 1, steps.1 + 1);
         self.note(Ok(Entry::Begin { step: steps.0, action }));
         Step { journal: self.clone(), number: steps.0 }
@@ -70,8 +70,8 @@ impl Journal {
 
     /// Waits for the steps to end, and fails if the recording has a hole.
     pub fn settle(&self) -> io::Result<()> {
-        let waited = self.step_ended.wait_timeout_while(lock(&self.steps), PATIENCE, |it| it.1 > 0);
-        let (_steps, waited) = waited.unwrap_or_else(PoisonError::into_inner);
+        let waited =
+            self.step_ended.wait_while_for(&mut self.steps.lock(), |it| it.1 > 0, PATIENCE);
         match self.failure.get() {
             Some(failure) => Err(io::Error::other(failure.as_str())),
             None if waited.timed_out() => Err(io::Error::other("a command's output was not read")),
@@ -88,7 +88,7 @@ impl Step {
 
 impl Drop for Step {
     fn drop(&mut self) {
-        lock(&self.journal.steps).1 -= 1;
+        self.journal.steps.lock().1 -= 1;
         self.journal.step_ended.notify_all();
     }
 }

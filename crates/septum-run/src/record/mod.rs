@@ -15,7 +15,7 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use evidence::Evidence;
 use format::{Action, Command, Entry, Start, StepResult, Stimulus, Word};
@@ -213,9 +213,4 @@ impl CallTake {
         let (status, cut_short) = (result.failed.into(), result.cancelled);
         self.0.end(outputs.map(|outputs| StepResult { status, cut_short, outputs, input: None }));
     }
-}
-
-/// No state here can be left half changed by a panic.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
+use super::Journal;
 use super::evidence::{Draft, Evidence};
 use super::format::{Entry, Exchange};
-use super::{Journal, lock};
 use crate::network::tape::{Asked, Event, Events, Player, Recorder, Track};
 
 pub struct Recordist {
@@ -42,7 +43,7 @@ impl Recordist {
 
     /// Files what is still under way: a client may leave once it has read enough.
     pub fn close(&self) {
-        lock(&self.open).drain(..).filter_map(|take| take.upgrade()).for_each(|take| take.file());
+        self.open.lock().drain(..).filter_map(|take| take.upgrade()).for_each(|take| take.file());
     }
 }
 
@@ -56,7 +57,7 @@ impl Recorder for Recordist {
         let exchange = Exchange { number, method, url, body, track };
         let take =
             Arc::new(Take(Some((exchange, Sha256::new(), draft)).into(), self.journal.clone()));
-        let mut open = lock(&self.open);
+        let mut open = self.open.lock();
         open.retain(|take| take.strong_count() > 0);
         open.push(Arc::downgrade(&take));
         Ok(Box::new(Held(take)))
@@ -68,7 +69,7 @@ struct Held(Arc<Take>);
 
 impl Track for Held {
     fn append(&mut self, event: Event) -> io::Result<()> {
-        let mut state = lock(&self.0.0);
+        let mut state = self.0.0.lock();
         let (_, body, draft) = state.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
         if let Event::Sent(bytes) = &event {
             body.update(bytes);
@@ -85,7 +86,7 @@ impl Drop for Held {
 
 impl Take {
     fn file(&self) {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         if let Some((exchange, body, draft)) = state.take() {
             let body = hex::encode(body.finalize());
             self.1
@@ -112,7 +113,7 @@ impl Player for Playback {
 
     /// Bodies carry times and session ids, so failing an equal one, the next in order will do.
     fn answer(&self, asked: &Asked, body_sha256: [u8; 32]) -> Option<Events> {
-        let (mut state, body) = (lock(&self.state), hex::encode(body_sha256));
+        let (mut state, body) = (self.state.lock(), hex::encode(body_sha256));
         let alike = |it: &Exchange| it.method == asked.method && it.url == asked.url;
         let equal = state.unused.iter().position(|it| alike(it) && it.body == body);
         let found = equal.or_else(|| state.unused.iter().position(alike));

@@ -2,9 +2,10 @@
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::io::Errno;
 use septum_audit::{Decision, Event, Kind};
 use septum_jail::{Call, Exec, Listener, Notice};
@@ -12,7 +13,7 @@ use septum_policy::{Authorize, Denied, Request, Verdict};
 use serde_json::json;
 
 use super::command::Link;
-use super::{Cause, Shared, lock, spawn};
+use super::{Cause, Shared, spawn};
 use crate::authority::{Asker, Begun, Waiting};
 use crate::network::{Answer, Attached};
 
@@ -95,7 +96,7 @@ impl Watcher {
         let repeats = |(thread, denied, when): &(i32, Exec, Instant)| {
             *thread == notice.thread() && *denied == exec && when.elapsed() < SAME_ATTEMPT
         };
-        if lock(&self.last_denied).take_if(|last| repeats(last)).is_some() {
+        if self.last_denied.lock().take_if(|last| repeats(last)).is_some() {
             return notice.finish(Err(Errno::ACCESS));
         }
         match self.asker.begin(&self.request(&exec, &notice.resolver(), &notice.locator())) {
@@ -119,7 +120,7 @@ impl Watcher {
         match waiting.wait() {
             Ok(_) => self.admit(&exec, notice, true),
             Err(denied) => {
-                *lock(&self.last_denied) = Some((notice.thread(), exec, Instant::now()));
+                *self.last_denied.lock() = Some((notice.thread(), exec, Instant::now()));
                 self.deny(denied, notice);
             }
         }
@@ -159,7 +160,7 @@ impl Watcher {
     }
 
     fn deny(&self, denied: Denied, notice: Notice) {
-        *lock(&self.link.denial) = Some(denied);
+        *self.link.denial.lock() = Some(denied);
         notice.finish(Err(Errno::ACCESS));
     }
 
@@ -185,7 +186,7 @@ impl Watcher {
     /// Each call is recorded the first time, and again whenever its count has doubled.
     fn record_refusal(&self, name: &str, errno: Errno) {
         let count = {
-            let mut refusals = lock(&self.shared.refusals);
+            let mut refusals = self.shared.refusals.lock();
             let known = refusals.len() < DISTINCT_REFUSALS || refusals.contains_key(name);
             let count = refusals.entry(if known { name } else { "others" }.to_owned()).or_default();
             *count += 1;

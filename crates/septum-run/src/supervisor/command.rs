@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::process::Signal;
 use septum_audit::Kind;
@@ -15,7 +16,7 @@ use septum_policy::{Denied, Span};
 
 use super::calls::Watcher;
 use super::monitor::Bell;
-use super::{Cause, Shared, lock, spawn};
+use super::{Cause, Shared, spawn};
 use crate::authority::Asker;
 use crate::control::protocol::{Call, Json, Reply, ToClient};
 use crate::control::{Event, Exit, Launch, Network};
@@ -58,7 +59,7 @@ pub(super) fn serve(
     umask: u32,
     foreground: bool,
 ) -> Result<()> {
-    if lock(&shared.hold).awaits_person() {
+    if shared.hold.lock().awaits_person() {
         return Err(Error::Refused(format!(
             "the run is paused; `septum resume {}` continues it",
             shared.dir.id()
@@ -69,7 +70,7 @@ pub(super) fn serve(
         Network::Shared => (
             shared.jail.network(),
             shared.authority.run(),
-            lock(&shared.attached).clone().ok_or_else(ended)?,
+            shared.attached.lock().clone().ok_or_else(ended)?,
         ),
         Network::Own { rules, inherit } => {
             let (network, asker) =
@@ -126,7 +127,7 @@ impl Shared {
 impl Link {
     /// Has the shepherd carry out a directory's rename, and answer for it.
     pub(super) fn rename(&self, rename: septum_jail::Rename, notice: Notice) {
-        let mut renames = lock(&self.renames);
+        let mut renames = self.renames.lock();
         renames.0 += 1;
         let token = renames.0;
         match self.shepherd.send(&JobOrder::Rename { token, rename }) {
@@ -137,7 +138,7 @@ impl Link {
 
     /// A shepherd that has gone shows as the end of its channel.
     fn order(&self, order: &JobOrder) {
-        let _writing = lock(&self.renames);
+        let _writing = self.renames.lock();
         let _ = self.shepherd.send(order);
     }
 }
@@ -166,7 +167,7 @@ impl Tender<'_> {
             }
             let Ok((event, _)) = self.link.shepherd.receive() else {
                 self.exit(KILLED, None);
-                lock(&self.link.renames).1.clear();
+                self.link.renames.lock().1.clear();
                 return Ok(());
             };
             self.hear_shepherd(event);
@@ -179,7 +180,7 @@ impl Tender<'_> {
             JobEvent::Stopped { signal } => self.tell(Event::Stopped { signal }),
             JobEvent::Exited { status } => self.exit(status, None),
             JobEvent::Renamed { token, errno } => {
-                let notice = lock(&self.link.renames).1.remove(&token);
+                let notice = self.link.renames.lock().1.remove(&token);
                 notice.into_iter().for_each(|n| {
                     n.finish(errno.map_or(Ok(()), |e| Err(Errno::from_raw_os_error(e))))
                 });
@@ -194,7 +195,7 @@ impl Tender<'_> {
                 let program =
                     self.launch.argv.first().map(|word| word.to_string_lossy()).unwrap_or_default();
                 let (status, cause) =
-                    match (lock(&self.link.denial).take(), Errno::from_raw_os_error(errno)) {
+                    match (self.link.denial.lock().take(), Errno::from_raw_os_error(errno)) {
                         (Some(denied), _) => (126, format!("denied: {denied}")),
                         (None, Errno::NOENT) if program.contains(' ') => (
                             127,
@@ -225,7 +226,7 @@ impl Tender<'_> {
             Call::Job(JobOrder::Signal { signal, .. })
                 if !self.shared.stays_up
                     && [Signal::TERM, Signal::HUP].map(Signal::as_raw).contains(&signal)
-                    && lock(&self.shared.hold).awaits_person() =>
+                    && self.shared.hold.lock().awaits_person() =>
             {
                 self.shared.end(Cause::Stopped);
             }
@@ -236,7 +237,7 @@ impl Tender<'_> {
             // The question may have expired, or been answered elsewhere.
             Call::Answer { id, answer } => drop(self.shared.authority.answer(&id, answer)),
             Call::Takeover { resume } => {
-                let reason = lock(&self.shared.hold).takeover();
+                let reason = self.shared.hold.lock().takeover();
                 if let Some(reason) = reason.filter(|_| !resume || self.shared.resume().is_err()) {
                     self.shared.end(Cause::Takeover(reason));
                 }

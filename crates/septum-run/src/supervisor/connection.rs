@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use septum_jail::Stdio;
 
-use super::{Cause, Shared, command, lock, spawn};
+use super::{Cause, Shared, command, spawn};
 use crate::control::protocol::{Call, Json, Reply, ToClient};
 use crate::error::{Error, Result};
 use crate::limits::Watchdog;
@@ -26,7 +26,7 @@ fn converse(shared: &Arc<Shared>, client: ToClient) {
                 }
             }
             Call::Stop => {
-                lock(&shared.mourners).push(client);
+                shared.mourners.lock().push(client);
                 if shared.stays_up {
                     shared.check_last_step();
                 }

@@ -11,7 +11,7 @@ use septum_policy::text::escape;
 use serde::{Deserialize, Serialize};
 
 use super::command::{KILLED, TIMED_OUT};
-use super::{Cause, Run, Shared, lock};
+use super::{Cause, Run, Shared};
 use crate::control::protocol::{Json, Reply};
 use crate::error::{Error, Result};
 use crate::limits::{Cgroup, Limit};
@@ -57,15 +57,15 @@ impl Run {
                 shared.check_last_step();
             }
             let reached =
-                lock(&shared.watchdog).last_look(&shared.jail, shared.cgroup.as_ref(), status);
+                shared.watchdog.lock().last_look(&shared.jail, shared.cgroup.as_ref(), status);
             reached.into_iter().for_each(|limit| shared.reach(limit));
         }
         shared.end(Cause::Stopped);
-        let _ = lock(&self.monitor).recv();
+        let _ = self.monitor.lock().recv();
         let ending = shared.conclude(status);
         shared.cgroup.iter().for_each(Cgroup::remove);
         shared.jail.wait();
-        for mourner in lock(&shared.mourners).drain(..) {
+        for mourner in shared.mourners.lock().drain(..) {
             let reply = ending
                 .as_ref()
                 .map_or_else(|e| Reply::Failed(e.chain()), |e| Reply::Ended(e.clone().into()));
@@ -78,12 +78,12 @@ impl Run {
 
 impl Shared {
     fn conclude(&self, status: u8) -> Result<Ending> {
-        let _gate = lock(&self.gate);
-        drop(lock(&self.attached).take());
+        let _gate = self.gate.lock();
+        drop(self.attached.lock().take());
         let _ = std::fs::remove_file(self.dir.path().join(control::SOCKET));
         let uncovered = self.live.as_ref().and_then(|live| live.finish(self).err());
         let (limit, takeover) = {
-            let hold = lock(&self.hold);
+            let hold = self.hold.lock();
             (hold.limit, hold.takeover().or_else(|| self.alarm.unheard()))
         };
         let cause = match (takeover, self.alarm.cause(), limit) {
@@ -92,7 +92,7 @@ impl Shared {
             (_, cause, _) => cause,
         };
         let mut remarks: Vec<String> = cause.iter().map(ToString::to_string).collect();
-        remarks.append(&mut lock(&self.hold).remarks);
+        remarks.append(&mut self.hold.lock().remarks);
         remarks.extend(uncovered.map(|error| error.chain()));
         let unrecorded = self.recording.as_ref().and_then(|recording| recording.end().err());
         remarks.extend(unrecorded.map(|error| format!("the recording is incomplete: {error}")));

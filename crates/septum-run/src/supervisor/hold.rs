@@ -6,7 +6,7 @@ use septum_audit::{Event, Kind};
 use septum_policy::text::escape;
 use serde_json::json;
 
-use super::{Cause, Shared, lock};
+use super::{Cause, Shared};
 use crate::control::Prompt;
 use crate::error::{Error, Result};
 use crate::limits::Limit;
@@ -50,7 +50,7 @@ impl Hold {
 impl Shared {
     /// Changes the reasons, and freezes or thaws to match. A box that will not freeze is ended.
     pub(super) fn set_hold(&self, change: impl FnOnce(&mut Hold)) {
-        let mut hold = lock(&self.hold);
+        let mut hold = self.hold.lock();
         let was_frozen = hold.is_frozen();
         change(&mut hold);
         if hold.is_frozen() != was_frozen {
@@ -61,7 +61,7 @@ impl Shared {
     /// Stops again whatever has started or been woken since the freeze, and ends a takeover that
     /// nobody attends to.
     pub(super) fn keep_hold(&self) {
-        let hold = lock(&self.hold);
+        let hold = self.hold.lock();
         match &hold.takeover {
             Some((reason, Some(since)))
                 if self.terminals.is_empty() || since.elapsed() > TAKEOVER_PATIENCE =>
@@ -80,11 +80,11 @@ impl Shared {
     }
 
     pub(super) fn resume(&self) -> Result<()> {
-        if !lock(&self.hold).awaits_person() {
+        if !self.hold.lock().awaits_person() {
             return Err(Error::Refused(format!("run {} is not paused", self.dir.id())));
         }
         self.authority.event(Event::new(Kind::Resume))?;
-        if lock(&self.hold).takeover.is_some() {
+        if self.hold.lock().takeover.is_some() {
             self.authority.restore_policy_leases()?;
         }
         self.dir.set_state(State::Running)?;
@@ -114,7 +114,7 @@ impl Shared {
         let _ = self.authority.revoke_all("takeover");
         let _ = self.dir.set_state(State::Paused);
         // Only now may the run be ended, or there would be no scene to record.
-        lock(&self.hold).takeover.iter_mut().for_each(|(_, since)| *since = Some(Instant::now()));
+        self.hold.lock().takeover.iter_mut().for_each(|(_, since)| *since = Some(Instant::now()));
         self.terminals.ring();
         self.keep_hold();
     }
@@ -122,7 +122,7 @@ impl Shared {
     /// Records the first limit that the run reaches.
     pub(super) fn reach(&self, limit: Limit) {
         let mut first = false;
-        lock(&self.hold).limit.get_or_insert_with(|| {
+        self.hold.lock().limit.get_or_insert_with(|| {
             first = true;
             limit
         });
@@ -140,7 +140,9 @@ impl Shared {
 
     /// What the person is to be asked now.
     pub(super) fn prompt(&self) -> Option<Prompt> {
-        let takeover = lock(&self.hold)
+        let takeover = self
+            .hold
+            .lock()
             .takeover()
             .map(|reason| Prompt::Takeover { reason: escape(&reason).into() });
         takeover.or_else(|| {

@@ -19,13 +19,14 @@ mod threads;
 use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::Receiver;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use begin::Setup;
 pub use finish::{Ending, recover};
 use hold::Hold;
 use monitor::{Alarm, Bells};
+use parking_lot::Mutex;
 use septum_audit::Log;
 use septum_changes::Stage;
 use septum_jail::Jail;
@@ -197,9 +198,4 @@ impl Shared {
         connection::serve(self.clone(), ours)?;
         Ok(Client(theirs))
     }
-}
-
-/// No state here can be left half changed by a panic.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,14 +3,15 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::sync::mpsc::{Receiver, channel};
-use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use parking_lot::{Condvar, Mutex};
 use rustix::event::EventfdFlags;
 use rustix::process::Signal;
 use septum_jail::channel::readable;
 
-use super::{Cause, Shared, connection, lock, spawn};
+use super::{Cause, Shared, connection, spawn};
 use crate::error::{At, Result};
 use crate::limits::{Limit, Verdict, Watchdog};
 
@@ -64,7 +65,7 @@ fn watch(shared: &Arc<Shared>, listener: &UnixListener) -> Result<()> {
         }
         if alarm {
             shared.alarm.bell.clear();
-            let takeover = lock(&shared.alarm.takeover).take();
+            let takeover = shared.alarm.takeover.lock().take();
             takeover.inspect(|reason| shared.take_over(reason));
         }
         if caller {
@@ -87,7 +88,7 @@ fn watch(shared: &Arc<Shared>, listener: &UnixListener) -> Result<()> {
             let _ = shared.log.checkpoint();
         }
         shared.keep_hold();
-        let verdict = lock(&shared.watchdog).look(&shared.jail, shared.cgroup.as_ref());
+        let verdict = shared.watchdog.lock().look(&shared.jail, shared.cgroup.as_ref());
         shared.set_hold(|hold| hold.throttled = matches!(verdict, Verdict::Throttle(_)));
         due = Instant::now()
             + match verdict {
@@ -140,7 +141,7 @@ impl Shared {
 
     /// Kills the box. The first cause stands.
     pub(super) fn end(&self, cause: Cause) {
-        lock(&self.alarm.cause).get_or_insert(cause);
+        self.alarm.cause.lock().get_or_insert(cause);
         self.jail.finish();
         self.alarm.ended.notify_all();
         self.alarm.bell.ring();
@@ -159,22 +160,21 @@ impl Alarm {
 
     /// Starts a takeover.
     pub(super) fn raise(&self, reason: String) {
-        lock(&self.takeover).get_or_insert(reason);
+        self.takeover.lock().get_or_insert(reason);
         self.bell.ring();
     }
 
     /// A takeover that the monitor has not got to.
     pub(super) fn unheard(&self) -> Option<String> {
-        lock(&self.takeover).take()
+        self.takeover.lock().take()
     }
 
     pub(super) fn cause(&self) -> Option<Cause> {
-        lock(&self.cause).clone()
+        self.cause.lock().clone()
     }
 
     pub(super) fn wait_for_end(&self) {
-        let ended = self.ended.wait_while(lock(&self.cause), |cause| cause.is_none());
-        drop(ended.unwrap_or_else(PoisonError::into_inner));
+        self.ended.wait_while(&mut self.cause.lock(), |cause| cause.is_none());
     }
 }
 
@@ -205,17 +205,17 @@ impl Bells {
     pub(super) fn add(&self, attended: bool) -> Result<Arc<Bell>> {
         let bell = Arc::new(Bell::new()?);
         bell.ring();
-        let mut bells = lock(&self.0);
+        let mut bells = self.0.lock();
         bells.retain(|(bell, _)| bell.strong_count() > 0);
         bells.push((Arc::downgrade(&bell), attended));
         Ok(bell)
     }
 
     pub(super) fn ring(&self) {
-        lock(&self.0).iter().filter_map(|(bell, _)| bell.upgrade()).for_each(|bell| bell.ring());
+        self.0.lock().iter().filter_map(|(bell, _)| bell.upgrade()).for_each(|bell| bell.ring());
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        lock(&self.0).iter().all(|(bell, attended)| !attended || bell.strong_count() == 0)
+        self.0.lock().iter().all(|(bell, attended)| !attended || bell.strong_count() == 0)
     }
 }

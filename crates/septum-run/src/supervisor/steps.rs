@@ -10,7 +10,7 @@ use septum_policy::text::{escape, shorten};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Run, Shared, lock};
+use super::{Run, Shared};
 use crate::error::{At, Error, Result};
 use crate::{Launch, Output};
 
@@ -70,19 +70,19 @@ impl Run {
     /// The scope or budget that would be exceeded if the project's file at `path` had the content
     /// `new`, or were gone. Records nothing.
     pub fn objection(&self, path: &Path, new: Option<&[u8]>) -> Result<Option<String>> {
-        let _gate = lock(&self.shared.gate);
+        let _gate = self.shared.gate.lock();
         Ok(self.stage().objection_to(self.policy(), path, new)?)
     }
 
     /// The project's files that the run has changed so far, apart from ignored ones and git's own.
     pub fn changed_paths(&self) -> Result<Vec<PathBuf>> {
-        let _gate = lock(&self.shared.gate);
+        let _gate = self.shared.gate.lock();
         Ok(self.stage().changed_paths()?)
     }
 
     /// The changes so far to the project's `wanted` paths, as a patch with no real secret in it.
     pub fn patch(&self, wanted: &dyn Fn(&Path) -> bool) -> Result<Vec<u8>> {
-        let _gate = lock(&self.shared.gate);
+        let _gate = self.shared.gate.lock();
         let (mut review, mut patch) = (self.stage().review()?, Vec::new());
         review.retain(|path| path.is_relative() && wanted(path));
         review
@@ -161,21 +161,21 @@ impl Shared {
     pub(super) fn check_last_step(self: &Arc<Self>) {
         let has_check = self.step().is_some_and(|(_, step)| step.check.is_some());
         // Only once, so that a second `stop` ends a check that hangs.
-        if !has_check || std::mem::replace(&mut lock(&self.hold).checked, true) {
+        if !has_check || std::mem::replace(&mut self.hold.lock().checked, true) {
             return;
         }
         if self.stage.changed_paths().is_ok_and(|paths| !paths.is_empty()) {
             // Whatever keeps the step from passing keeps its changes held.
             let remarks = self.finish_step().map_or_else(|e| vec![e.chain()], StepReport::remarks);
-            lock(&self.hold).remarks = remarks;
+            self.hold.lock().remarks = remarks;
         }
     }
 
     /// Does something with the stage while nothing in the box runs.
     fn at_gate<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let _gate = lock(&self.gate);
+        let _gate = self.gate.lock();
         let is_halted = |hold: &super::Hold| hold.awaits_person() || hold.limit.is_some();
-        if self.alarm.cause().is_some() || is_halted(&lock(&self.hold)) {
+        if self.alarm.cause().is_some() || is_halted(&self.hold.lock()) {
             return Err(Error::Refused(
                 "the run is paused, has reached a limit or is ending, so no step can be finished"
                     .into(),

@@ -1,10 +1,10 @@
 //! The supervisor's threads. Starting one takes longer than all else that an `exec` needs of the
 //! supervisor, so a few are kept waiting.
 
-use std::sync::Mutex;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-use super::lock;
+use parking_lot::Mutex;
+
 use crate::error::{At, Result};
 
 /// As many as a run with one command has.
@@ -16,7 +16,7 @@ static IDLE: Mutex<Vec<SyncSender<Work>>> = Mutex::new(Vec::new());
 
 /// Does `work` on a thread that has nothing else to do.
 pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
-    let idle = lock(&IDLE).pop();
+    let idle = IDLE.lock().pop();
     // A thread ends only when it is not listed, so the send cannot fail.
     let _ = idle.map_or_else(start, Ok)?.send(Box::new(work));
     Ok(())
@@ -24,7 +24,7 @@ pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
 
 /// Starts threads ahead of need. They have this thread's signal mask.
 pub(super) fn prepare() -> Result<()> {
-    (0..KEPT).try_for_each(|_| start().map(|thread| lock(&IDLE).push(thread)))
+    (0..KEPT).try_for_each(|_| start().map(|thread| IDLE.lock().push(thread)))
 }
 
 fn start() -> Result<SyncSender<Work>> {
@@ -33,7 +33,7 @@ fn start() -> Result<SyncSender<Work>> {
     let serve = move || {
         for work in receiver {
             work();
-            let mut idle = lock(&IDLE);
+            let mut idle = IDLE.lock();
             if idle.len() >= KEPT {
                 return;
             }

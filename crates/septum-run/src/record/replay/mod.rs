@@ -10,12 +10,13 @@ mod workspace;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
 
 pub use compare::Difference;
 use compare::Judge;
 pub use noise::Noise;
+use parking_lot::Mutex;
 use script::Script;
 use septum_policy::{Mode, Policy};
 use serde::Serialize;
@@ -26,7 +27,7 @@ use super::evidence::Evidence;
 use super::format::{Start, Word};
 use super::tape::{Playback, Progress};
 use super::tree::{self, Snapshot};
-use super::{CallResult, View, linked, lock};
+use super::{CallResult, View, linked};
 use crate::blueprint::Environment;
 use crate::error::{At, Error, Result};
 use crate::network::tape::Tape;
@@ -147,7 +148,7 @@ impl Replay {
             verdict.difference = compare().during("compare the changes")?;
         }
         let finished = verdict.same;
-        let requests = judge.requests(&lock(&self.playback.state), finished);
+        let requests = judge.requests(&self.playback.state.lock(), finished);
         verdict.difference = verdict.difference.or(requests);
         verdict.same = verdict.difference.is_none();
         verdict.notes.extend(judge.notes());

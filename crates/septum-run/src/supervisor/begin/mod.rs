@@ -6,8 +6,9 @@ mod trees;
 use std::ffi::OsString;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use septum_changes::{Gate, TreeKind};
 use septum_jail::{Identity, Plan, Shell};
 use septum_policy::{Mode, Policy};
@@ -16,7 +17,7 @@ use serde_json::json;
 
 use super::finish::{CGROUPS, abandon};
 use super::monitor::{self, Alarm, Bells};
-use super::{Run, Shared, lock, recover, threads};
+use super::{Run, Shared, recover, threads};
 use crate::authority::Scrubber;
 use crate::blueprint::{self, Layout, Site};
 use crate::config::{self, Sources};
@@ -259,7 +260,7 @@ impl Ground {
             alarm,
             terminals,
         });
-        *lock(&shared.attached) =
+        *shared.attached.lock() =
             Some(shared.attach_network(shared.jail.network(), shared.authority.run())?);
         Ok((shared, listener))
     }
