@@ -8,6 +8,9 @@ use std::time::{Duration, Instant};
 /// An empty file still takes an inode and a name.
 const SMALLEST_ENTRY: u64 = 512;
 
+/// No run writes more bytes than this in a microsecond.
+pub(super) const FASTEST: u64 = 8 << 10;
+
 pub(crate) struct Disk {
     /// Each directory that the run writes beneath, with the space that was free there.
     roots: Vec<(PathBuf, u64)>,
@@ -15,8 +18,8 @@ pub(crate) struct Disk {
     started: (i64, i64),
     /// The last count, and how far free space had fallen by then.
     counted: (u64, u64),
-    /// Space that others free hides the run's writes, so a count is due now and then regardless.
-    due: Instant,
+    /// When the last count began, and how long it took.
+    last: (Instant, Duration),
 }
 
 impl Disk {
@@ -27,20 +30,30 @@ impl Disk {
             roots: roots.map(|(free, root)| (root, free)).collect(),
             started: (now.tv_sec, now.tv_nsec),
             counted: (0, 0),
-            due: Instant::now() + Duration::from_secs(1),
+            last: (Instant::now(), Duration::ZERO),
         }
     }
 
     /// Whether the run's files take `room` or more. `unnamed` tells the size of those that are open
-    /// but deleted.
-    pub(super) fn fills(&mut self, room: u64, unnamed: impl FnOnce() -> u64) -> bool {
+    /// but deleted. After the `last_look` there is no later one to leave the count to.
+    pub(super) fn fills(
+        &mut self,
+        room: u64,
+        last_look: bool,
+        unnamed: impl FnOnce() -> u64,
+    ) -> bool {
         let fallen =
             |(root, was): &(PathBuf, u64)| was.saturating_sub(free_bytes(root).unwrap_or(*was));
         let fallen: u64 = self.roots.iter().map(fallen).sum();
         let (counted, fallen_then) = self.counted;
         let estimate = counted + fallen.saturating_sub(fallen_then);
+        let (left, since) = (room.saturating_sub(counted), self.last.0.elapsed());
+        // Space that others free hides the run's writes, so a count is due now and then regardless.
+        let to_fill = Duration::from_micros(left / FASTEST);
+        let due = last_look && since >= to_fill
+            || since >= to_fill.min(Duration::from_secs(1)).max(self.last.1 * 200);
         // The estimate is blurred by every other writer, so the count starts early.
-        if estimate < counted + room.saturating_sub(counted) / 2 && Instant::now() < self.due {
+        if estimate < counted + left / 2 && !due {
             return false;
         }
         let began = Instant::now();
@@ -48,7 +61,7 @@ impl Disk {
         // Nothing can be hidden from the count behind a mode or in depth.
         let total = if whole { named + unnamed() } else { named.max(fallen) };
         self.counted = (total, fallen);
-        self.due = Instant::now() + (began.elapsed() * 200).max(Duration::from_secs(1));
+        self.last = (began, began.elapsed());
         total >= room
     }
 
@@ -100,4 +113,19 @@ impl Disk {
 
 pub(super) fn free_bytes(path: &Path) -> Option<u64> {
     rustix::fs::statvfs(path).ok().map(|space| space.f_bavail * space.f_frsize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn space_that_others_free_does_not_hide_a_runs_last_writes() {
+        let (run, other) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        std::fs::write(&other, vec![1; 4 << 20]).unwrap();
+        let mut disk = Disk::new([run.path().to_owned()]);
+        drop(other);
+        std::fs::write(run.path().join("written"), vec![1; 1 << 20]).unwrap();
+        assert!(disk.fills(64 << 10, true, || 0));
+    }
 }

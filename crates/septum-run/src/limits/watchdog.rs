@@ -46,7 +46,7 @@ impl Watchdog {
         let (processes, temporary) = (jail.processes().list(), temporary_bytes(jail));
         let usage = usage(jail, &processes, temporary);
         let unnamed = || open_files(jail, &processes).unnamed_bytes;
-        if self.disk.fills(limits.disk.saturating_sub(temporary), unnamed) {
+        if self.disk.fills(limits.disk.saturating_sub(temporary), false, unnamed) {
             return Verdict::Reached(Limit::Disk(limits.disk));
         }
         if let Some(limit) = cgroup.and_then(|cgroup| cgroup.reached(&limits)) {
@@ -80,7 +80,7 @@ impl Watchdog {
             pause =
                 pause.min(Duration::from_micros(memory.min((limits.pids - usage.processes) * 100)));
         }
-        pause = pause.min(Duration::from_micros(limits.disk >> 13));
+        pause = pause.min(Duration::from_micros(limits.disk / super::disk::FASTEST));
         let shared_by_kernel = cgroup.is_some_and(Cgroup::limits_cpu);
         if let Some(wait) = self.ahead_by(usage.cpu_seconds).filter(|_| !shared_by_kernel) {
             return Verdict::Throttle(wait);
@@ -99,7 +99,7 @@ impl Watchdog {
         let limits = self.limits;
         let file_too_large = i32::from(status) == 128 + rustix::process::Signal::XFSZ.as_raw();
         let full = file_too_large
-            || self.disk.fills(limits.disk.saturating_sub(temporary_bytes(jail)), || 0);
+            || self.disk.fills(limits.disk.saturating_sub(temporary_bytes(jail)), true, || 0);
         let crowded = || {
             // No run makes a process every microsecond, and looking takes time.
             if self.started.elapsed().as_micros() < limits.pids.into() {
