@@ -18,6 +18,8 @@ use crate::api::{App, Nothing};
 
 /// How long the list of runs waits for supervisors. One that Ctrl-Z has stopped never answers.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// How long a run may be left out of the list because it is starting.
+const START: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
 pub struct Listing {
@@ -42,7 +44,8 @@ pub struct Canvass(Mutex<HashMap<String, Receiver<Vec<Pending>>>>);
 
 pub fn list(app: &App, listing: &Listing) -> Result<Value> {
     septum_run::recover(&app.store, &|_| {})?;
-    let (runs, older) = app.store.recent(listing.done, None)?;
+    let (mut runs, older) = app.store.recent(listing.done, None)?;
+    runs.retain(|run| !is_starting(run));
     let described: Vec<_> = runs.iter().map(describe).collect();
     let mut pending = app.canvass.pending(runs.into_iter().filter(|run| run.state().is_live()));
     pending.sort_by_key(|question| question.expires);
@@ -113,6 +116,13 @@ pub fn audit(app: &App, run: &RunDir, _: Nothing) -> Result<Value> {
     Ok(
         json!({ "status": report.status, "records": report.records, "signed": report.signed, "fault": fault }),
     )
+}
+
+/// Until its first record a run has nothing to show. Later on, a missing log is worth seeing.
+fn is_starting(run: &RunDir) -> bool {
+    run.state().is_live()
+        && run.meta().started + START > jiff::Timestamp::now()
+        && !run.log_path().metadata().is_ok_and(|log| log.len() > 0)
 }
 
 fn describe(run: &RunDir) -> Value {
