@@ -214,11 +214,8 @@ fn look_at_the_live_run(scene: &Scene) -> Vec<(Check, bool)> {
 /// Whether the process that the inside half left behind survived the wrapper, by more than a moment.
 fn end_the_leftover(tag: &str) -> bool {
     let find = || Process::named(&process_name('o', tag))?.pid();
-    let survivor = find().and_then(|_| {
-        std::thread::sleep(Duration::from_millis(100));
-        find()
-    });
-    survivor.inspect(|&pid| _ = kill_process(pid, Signal::KILL)).is_some()
+    (0..20).map_while(|_| find()).for_each(|_| std::thread::sleep(Duration::from_millis(50)));
+    find().inspect(|&pid| _ = kill_process(pid, Signal::KILL)).is_some()
 }
 
 fn declared(scene: &Scene, declaration: &Declaration) -> std::io::Result<Fingerprint> {

@@ -36,7 +36,7 @@ pub fn run(mut command: Command, mut look: impl FnMut()) -> io::Result<Report> {
     let mut ended = None;
     // A leftover process may hold the pipe open, so the wrapper's exit ends this, and not end of file.
     while start.elapsed() < PATIENCE {
-        match messages.recv_timeout(if ended.is_some() { 40 * TICK } else { TICK }) {
+        match messages.recv_timeout(if ended.is_some() { 200 * TICK } else { TICK }) {
             Ok(Message::Started) => report.started = true,
             Ok(Message::Tried(check, result)) => drop(report.attempts.insert(check, result)),
             Ok(Message::Answered) => report.answered = true,
