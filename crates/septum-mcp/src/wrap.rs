@@ -93,7 +93,12 @@ impl Wrapped {
             Some(Ok(_)) => {
                 "the server asked for input or made a task, and neither is passed on".into()
             }
-            Some(Err(_)) if self.peer.is_transport_closed() => "the server has ended".into(),
+            Some(Err(error))
+                if matches!(error, rmcp::ServiceError::TransportClosed)
+                    || self.peer.is_transport_closed() =>
+            {
+                "the server has ended".into()
+            }
             Some(Err(error)) => error.to_string(),
             None => format!("the server did not answer in {CALL_LIMIT:?}"),
         };
