@@ -17,6 +17,20 @@ const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --disable-
     --disable-background-networking --disable-component-update --disable-sync --no-proxy-server \
     --hide-scrollbars";
 
+/// Gives the middle of an element that is shown, and lets only a click on that element through.
+const AIM: &str = "selector => {
+    const element = document.querySelector(selector);
+    if (!element?.checkVisibility()) return null;
+    window.aimed = new AbortController();
+    addEventListener('click', event => {
+        aimed.hit = element.contains(event.target);
+        if (!aimed.hit) event.preventDefault(), event.stopPropagation();
+    }, {capture: true, signal: aimed.signal});
+    element.scrollIntoView({block: 'center', behavior: 'instant'});
+    const {x, y, width, height} = element.getBoundingClientRect();
+    return [x + width / 2, y + height / 2];
+}";
+
 /// One tab. Dialogs are accepted as they open.
 pub struct Browser {
     child: Child,
@@ -103,17 +117,23 @@ impl Browser {
         text.as_str().unwrap_or_default().into()
     }
 
-    /// Waits for the element to be shown, then clicks its middle with the mouse.
+    /// Waits for the element to be shown, then clicks its middle with the mouse. If the page has
+    /// moved it meanwhile, the click is swallowed and made again.
     pub fn click(&mut self, selector: &str) {
-        let element = format!("document.querySelector({})", json!(selector));
-        self.wait_for(&format!("{element}?.checkVisibility()"));
-        let middle = self.eval(&format!(
-            "(e => {{ e.scrollIntoView({{block: 'center', behavior: 'instant'}}); \
-             const r = e.getBoundingClientRect(); return [r.x + r.width / 2, r.y + r.height / 2] }})({element})"
-        ));
-        for kind in ["mousePressed", "mouseReleased"] {
-            let event = json!({"type": kind, "x": middle[0], "y": middle[1], "button": "left", "clickCount": 1});
-            self.call("Input.dispatchMouseEvent", event);
+        let (aim, start) = (format!("({AIM})({})", json!(selector)), Instant::now());
+        loop {
+            if let [x, y] = self.eval(&aim).as_array().map_or(&[][..], Vec::as_slice) {
+                for kind in ["mousePressed", "mouseReleased"] {
+                    let event =
+                        json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1});
+                    self.call("Input.dispatchMouseEvent", event);
+                }
+                if self.eval("aimed.abort(), aimed.hit") == true {
+                    return;
+                }
+            }
+            assert!(start.elapsed() < PATIENCE, "cannot click {selector}\n{}", self.text("body"));
+            std::thread::sleep(Duration::from_millis(25));
         }
     }
 

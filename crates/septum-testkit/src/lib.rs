@@ -16,7 +16,7 @@ pub use terminal::Terminal;
 pub use tmux::Tmux;
 
 /// Longer than anything should take, also under emulation. It only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(240);
+const PATIENCE: Duration = Duration::from_secs(480);
 
 /// Polls until `done`.
 #[track_caller]

@@ -68,7 +68,9 @@ impl Scene {
         if fs::hard_link(&binary, scene.binary()).is_err() {
             Ran::of(Command::new("cp").arg(binary).arg(scene.binary())).ok();
         }
-        let git = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n";
+        // Left to itself, git goes on in the background after a commit, with a lock file in the tree.
+        let git = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n\
+            [gc]\nautoDetach = false\n";
         scene.write("../.gitconfig", git);
         scene
     }
@@ -140,6 +142,13 @@ impl Scene {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
         new.iter().for_each(|path| lchown(path, self.user, self.user).unwrap());
+    }
+
+    /// As [`Self::write`], for a file that is to be run. Written by this process, it could be held
+    /// open by another test's fork, and then not be executable.
+    pub fn program(&self, path: impl AsRef<OsStr>, source: &str) {
+        let install = r#"printf %s "$0" | install -D /dev/stdin "$1""#;
+        Ran::of(self.command("sh").args(["-c", install, source]).arg(path)).ok();
     }
 
     /// A file on the host, if it exists. `path` starts at the project.

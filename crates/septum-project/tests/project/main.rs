@@ -43,7 +43,7 @@ impl World {
     /// `put PATH TEXT` writes a file and its directories.
     fn shell(&self, script: &str) -> Command {
         let prelude = r#"put() { mkdir -p "$(dirname "$1")"; printf '%b\n' "$2" > "$1"; }
-            git() { command git -c user.name=T -c user.email=t@example.com -c protocol.file.allow=always "$@"; }"#;
+            git() { command git -c user.name=T -c user.email=t@example.com -c protocol.file.allow=always -c gc.autoDetach=false "$@"; }"#;
         let mut shell = Command::new("sh");
         shell.arg("-ec").arg(format!("{prelude}\n{script}")).current_dir(&self.root).env_clear();
         shell

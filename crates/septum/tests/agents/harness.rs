@@ -42,6 +42,8 @@ fn claude_completes_a_task_with_only_the_mcp_tools() {
         { "tool": "edit_file", "input": { "path": "calc.py", "old": "a - b", "new": "a + b" } },
         { "tool": "run_test", "input": {} },
         { "tool": "git_commit", "input": { "message": "Mend the sum" } },
+        // Claude Code kills a server that takes half a second to end, so the gate comes before.
+        { "tool": "finish_step", "input": {} },
     ]));
     let ran = provider.sh(&format!(
         "ANTHROPIC_API_KEY={KEY} ANTHROPIC_BASE_URL=https://localhost NODE_EXTRA_CA_CERTS=$SSL_CERT_FILE \
@@ -52,7 +54,7 @@ fn claude_completes_a_task_with_only_the_mcp_tools() {
     assert_eq!(ran.ok(), "finished");
 
     let results = provider.results();
-    assert_eq!(results.len(), 6, "{results:?}");
+    assert_eq!(results.len(), 7, "{results:?}");
     for (step, shown) in [(0, "AssertionError"), (1, "a - b"), (2, "is_error"), (4, "passed: 42")] {
         assert!(results[step].contains(shown), "{}", results[step]);
     }
@@ -63,10 +65,6 @@ fn claude_completes_a_task_with_only_the_mcp_tools() {
     others.retain(|name| !name.starts_with("mcp__septum__") && *name != "DeferredToolPlaceholder");
     assert_eq!(others, [""; 0]);
 
-    // The server passes the gate when its client leaves, which Claude Code does not wait for.
-    septum_testkit::eventually("the run is done", || {
-        scene.septum(&["ls", "--json"]).json()[0]["state"] == "done"
-    });
     assert_eq!(scene.read("calc.py").unwrap(), FIXED);
     assert_eq!(scene.sh("git status --short; git log -1 --format=%s").ok(), "Mend the sum");
 }

@@ -31,7 +31,11 @@ fn codex_gets_the_browsers_callback_and_can_log_out() {
     let mut login = Running::spawn(&mut provider.command("septum run -- codex login 2>&1"));
     let page = login_page(&mut login, "https://auth.openai.com/");
     let state = page.split('&').find(|part| part.starts_with("state=")).unwrap();
-    provider.sh(&format!("curl -fsSL 'http://127.0.0.1:1455/auth/callback?code=a&{state}'")).ok();
+    // Codex ends as it sends the last page, which the end of the run may then cut off.
+    let callback = format!("'http://127.0.0.1:1455/auth/callback?code=a&{state}'");
+    let last_page =
+        provider.sh(&format!("curl -sLo /dev/null -w %{{url_effective}} {callback}")).out;
+    assert!(last_page.contains(":1455/success"), "{last_page}");
     login.wait().ok();
     serves_another_project(&provider, &CODEX);
 
@@ -67,7 +71,6 @@ fn gemini_takes_a_pasted_code() {
     assert!(tmux.expect("authorization code:").contains("https://accounts.google.com/"));
     tmux.send("code\r");
     tmux.expect("Type your message");
-    crate::terminal::press(&tmux, &["/quit", "\r"]);
-    tmux.expect("ended with 0");
+    crate::terminal::leave(&tmux, "/quit");
     serves_another_project(&provider, &GEMINI);
 }

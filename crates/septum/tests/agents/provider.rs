@@ -54,12 +54,7 @@ impl Provider {
             directory.display(),
             server.pid()
         );
-        Ran::of(scene.command("sh").args([
-            "-c",
-            "cd ../../bin; echo \"$0\" > online; chmod +x online",
-            &online,
-        ]))
-        .ok();
+        scene.program(scene.root.join("bin/online"), &online);
         Self { _server: server, scene }
     }
 
@@ -81,7 +76,8 @@ impl Provider {
     /// The requests that have arrived: `path`, `headers`, `body`, and the body's tool `results`.
     pub fn seen(&self) -> Vec<Value> {
         let log = self.scene.read(self.scene.root.join("provider/seen.jsonl")).unwrap_or_default();
-        log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        let whole = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        whole.map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     /// What the agent reported of each step of the script.

@@ -1,21 +1,21 @@
 //! Each agent on a terminal, with a person beside it.
 
-use std::thread::sleep;
-use std::time::Duration;
-
 use septum_testkit::Tmux;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::headless::{FIX, FIXED};
 use crate::provider::Provider;
 use crate::{AIDER, Agent, CLAUDE, CODEX, GEMINI, OPENCODE};
 
-/// Agents take keys that arrive together for pasted text.
-pub fn press(tmux: &Tmux, keys: &[&str]) {
-    for key in keys {
-        sleep(Duration::from_millis(700));
-        tmux.send(key);
-    }
+/// Types a line at the agent's prompt, which Ctrl-U first empties, and enters it.
+fn submit(tmux: &Tmux, line: &str, taken: impl Fn() -> bool) {
+    tmux.press(&["\x15", line], || tmux.shows(line));
+    tmux.press(&["\r"], taken);
+}
+
+pub fn leave(tmux: &Tmux, command: &str) {
+    submit(tmux, command, || tmux.shows("ended with"));
+    tmux.expect("ended with 0");
 }
 
 fn open<'a>(provider: &'a Provider, agent: &Agent, arguments: &str) -> Tmux<'a> {
@@ -26,15 +26,15 @@ fn open<'a>(provider: &'a Provider, agent: &Agent, arguments: &str) -> Tmux<'a> 
 }
 
 /// Gives the task at the agent's prompt, approves its test in the middle, and leaves.
-fn works_live(provider: &Provider, tmux: &Tmux, leave: &str) {
-    press(tmux, &["Mend the sum", "\r"]);
+fn works_live(provider: &Provider, tmux: &Tmux, exit: &str) {
+    let arrived = |request: &Value| request["body"].to_string().contains("Mend the sum");
+    submit(tmux, "Mend the sum", || provider.seen().iter().any(arrived));
     assert!(tmux.expect("then Enter").contains("python3 test.py"));
     assert_eq!(provider.scene.read("calc.py").unwrap(), FIXED);
     tmux.send("y\r");
     tmux.expect("finished");
     tmux.expect("Mend the sum");
-    press(tmux, &[leave, "\r"]);
-    tmux.expect("ended with 0");
+    leave(tmux, exit);
     assert_eq!(provider.denied(), [""; 0]);
 }
 
@@ -49,7 +49,8 @@ fn claude_works_and_its_second_start_asks_nothing_and_remembers() {
     let provider = scripted(&CLAUDE);
     let tmux = open(&provider, &CLAUDE, "--permission-mode default --allowedTools Bash");
     assert!(tmux.expect("trust this folder").contains(", live, fingerprint"));
-    press(&tmux, &["\x1b[B", "\r"]);
+    tmux.press(&["\x1b[B"], || tmux.shows("❯ Yes"));
+    tmux.press(&["\r"], || !tmux.shows("❯ Yes"));
     tmux.expect("for shortcuts");
     works_live(&provider, &tmux, "/exit");
     drop(tmux);
@@ -62,7 +63,7 @@ fn codex() {
     let provider = scripted(&CODEX);
     let tmux = open(&provider, &CODEX, "");
     tmux.expect("Trust this folder?");
-    press(&tmux, &["\r"]);
+    tmux.press(&["\r"], || !tmux.shows("Trust this folder?"));
     tmux.expect("Ask Codex");
     works_live(&provider, &tmux, "/quit");
 }

@@ -52,7 +52,7 @@ fn a_tool_has_only_its_own_network() {
 fn a_command_ends_at_its_time_limit_or_says_why_it_did_not_start() {
     let scene = Scene::new();
     let policy = "mcp.tools = ['run_command', 'slow']\ncommands.deny = ['touch']\n\
-        tools.slow = { argv = ['sh', '-c', 'echo begun; sleep 300'], timeout = '1s' }";
+        tools.slow = { argv = ['sh', '-c', 'echo begun; sleep 300'], timeout = '3s' }";
     let mut client = Client::new(&scene, policy, &[]);
     assert_eq!(client.call("slow", json!({})).fails("timed out").says("begun")["exit_code"], 124);
     assert_eq!(

@@ -88,9 +88,11 @@ fn input_that_the_command_did_not_read_is_left_for_the_next() {
 #[test]
 fn an_interrupted_replay_is_no_verdict() {
     let scene = Scene::new();
-    scene.run_with(&["--record"], "sleep 2").ok();
+    scene.write("../shown/flag", "");
+    scene.run_with(&["--record", "--read", "../shown"], "test -e ../shown/flag || sleep 100").ok();
+    scene.sh("rm ../shown/flag").ok();
     let mut replay = Running::spawn(scene.command(scene.binary()).arg("replay"));
-    let sleeping = "grep -q sleep ~/.local/state/septum/replays/*/state/runs/*/audit.jsonl";
+    let sleeping = "grep -q bin/sleep ~/.local/state/septum/replays/*/state/runs/*/audit.jsonl";
     septum_testkit::eventually("the command", || scene.sh(sleeping).code == 0);
     replay.signal(rustix::process::Signal::INT);
     replay.wait().exits(125).says("interrupted");
@@ -140,11 +142,11 @@ fn input_and_the_shape_of_the_tree_are_kept() {
 fn a_terminal_session_replays_with_its_keys() {
     let scene = Scene::new();
     let mut terminal = scene.terminal();
-    terminal.enter("septum run --record -- sh -c 'test -t 1 && printf name:; read n; echo hello $n; echo $n > who; sleep 100'");
+    // The echo of Ctrl-C would race with the end that it brings.
+    terminal.enter("septum run --record -- sh -c 'test -t 1 && printf name:; read n; stty -echo; echo $n > who; echo hello $n; read n'");
     terminal.expect("name:");
     terminal.enter("ada");
     terminal.expect("hello ada");
-    std::thread::sleep(std::time::Duration::from_millis(300));
     terminal.send("\x03");
     assert_eq!(terminal.status(), 130);
     same(&scene, &[]);

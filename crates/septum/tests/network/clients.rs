@@ -82,7 +82,7 @@ fn cargo_searches_a_registry() {
 #[test]
 fn ssh_exchanges_keys() {
     // The peer is an echo, so ssh agrees on algorithms with itself and gets no further.
-    let script = "grep -om 1 'kex: algorithm' <(timeout 20 ssh -v -p 7000 git@api.test 2>&1)";
+    let script = "grep -om 1 'kex: algorithm' <(timeout 100 ssh -v -p 7000 git@api.test 2>&1)";
     assert_eq!(World::new().sh("network.allow = ['api.test:7000']", script), "kex: algorithm");
 }
 

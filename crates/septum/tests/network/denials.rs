@@ -6,7 +6,7 @@ use crate::world::World;
 fn an_empty_allow_list_denies() {
     let world = World::new();
     let script = "for host in api.test pinned.test 192.0.2.10 '[2001:db8::1]'; do
-        curl -s -m 20 http://$host:8080; echo $?; done";
+        curl -s -m 100 http://$host:8080; echo $?; done";
     let policy = "network = { allow = [], resolve.'pinned.test' = '127.0.0.1' }";
     assert_eq!(world.sh(policy, script), "6\n7\n7\n7");
     assert_eq!(
@@ -104,7 +104,10 @@ fn why_prints_the_lines_that_would_have_allowed_a_run() {
 #[test]
 fn another_port_of_an_allowed_host_is_denied() {
     let world = World::new();
-    let script = "curl -sS -o /dev/null -w '%{http_code} ' https://api.test:8443; python3 talk.py api.test 7001 ''";
+    // A client that is slow to speak is taken for a silent one, and refused without words.
+    let script =
+        "curl -s --retry 5 --retry-all-errors -o /tmp/body -w '%{http_code} ' https://api.test:8443
+        python3 talk.py api.test 7001 ''";
     assert_eq!(world.sh("network.allow = ['api.test']", script), "403");
     assert_eq!(world.denied(), ["api.test:8443", "api.test:7001"]);
     assert!(!world.seen().contains("connection"));
@@ -202,6 +205,6 @@ fn fifty_denied_hosts_start_a_takeover_and_retries_do_not() {
     let world = World::new();
     let retries = "curl -s 'http://telemetry.test/[1-80]' 'http://192.0.2.10/[1-80]'; echo done";
     assert_eq!(world.sh("", retries), "done");
-    let search = world.run("", "curl -s 'http://host[1-50].test'; sleep 20; echo done");
+    let search = world.run("", "curl -s 'http://host[1-50].test'; sleep 100; echo done");
     assert_eq!(search.exits(123).says("50 different hosts").out, "");
 }

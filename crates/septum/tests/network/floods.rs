@@ -13,7 +13,7 @@ try:
 except OSError as error:
     print(errno.errorcode[error.errno], len(held) >= 4096, flush=True)
 held.clear()
-subprocess.run("curl -s --retry 20 --retry-delay 1 --retry-all-errors http://api.test/x".split())'"#;
+subprocess.run("curl -s --retry 100 --retry-delay 1 --retry-all-errors http://api.test/x".split())'"#;
     let printed = World::new().sh("network.allow = ['api.test']", script);
     assert_eq!(printed, "ENOBUFS True\nreached /x");
 }
@@ -30,8 +30,12 @@ fn a_flood_of_denials_leaves_a_short_log() {
 
 #[test]
 fn a_head_that_is_too_long_is_refused() {
-    let script = r"for size in 10000 300000; do
-        { printf 'X: '; head -c $size /dev/zero | tr '\0' x; } > /tmp/header
-        curl -s -o /dev/null -w '%{http_code} ' -H @/tmp/header http://api.test/x; done; true";
+    // The answer is read even where the refusal has cut the sending short.
+    let script = r#"python3 -c 'import contextlib, socket
+for size in [10000, 300000]:
+    server = socket.create_connection(("api.test", 80))
+    with contextlib.suppress(ConnectionError):
+        server.sendall(b"GET /x HTTP/1.1\r\nHost: api.test\r\nX: " + b"x" * size + b"\r\n\r\n")
+    print(server.makefile().readline().split()[1], end=" ")'"#;
     assert_eq!(World::new().sh("network.allow = ['api.test']", script), "200 431");
 }

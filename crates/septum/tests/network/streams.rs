@@ -40,7 +40,8 @@ fn a_50_mb_upload_arrives_whole() {
 fn a_response_that_breaks_off_does_not_look_whole() {
     let world = World::new();
     for policy in [TERMINATED, SCRUBBED] {
-        let script = "curl -s --http1.1 https://api.test:8443/broken || echo cut";
+        let script = "{ curl -sN --http1.1 https://api.test:8443/broken || echo cut; } |
+            { read line; echo $line; curl -s https://api.test:8443/release; cat; }";
         assert_eq!(world.sh(policy, script), "half\ncut");
     }
 }

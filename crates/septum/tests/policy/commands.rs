@@ -40,9 +40,9 @@ fn a_deny_rule_holds_however_the_command_is_spelt() {
 fn a_script_is_judged_as_itself_and_as_its_interpreter() {
     let scene = Scene::new();
     configure(&scene, "commands.deny = ['deploy production', 'perl']");
-    scene.write("deploy", "#!/bin/sh\necho deployed $1\n");
-    scene.write("harmless", "#!/usr/bin/perl\nprint 'perl ran';\n");
-    scene.sh("chmod +x deploy harmless; ln -s deploy link; ./harmless").ok();
+    scene.program("deploy", "#!/bin/sh\necho deployed $1\n");
+    scene.program("harmless", "#!/usr/bin/perl\nprint 'perl ran';\n");
+    scene.sh("ln -s deploy link; ./harmless").ok();
     assert_eq!(scene.run("./deploy staging").ok(), "deployed staging");
     for script in
         ["./deploy production", "sh deploy production", "sh link production", "./harmless"]

@@ -66,7 +66,7 @@ fn pip_installs() {
 
 #[test]
 fn cargo_fetches() {
-    let manifest = "[package]\nname = 'fresh'\nedition = '2021'\n[dependencies]\nitoa = '1'";
+    let manifest = "[package]\nname = 'fresh'\nedition = '2021'\n[dependencies]\nitoa = '=1.0.19'";
     let scene = project(&[("Cargo.toml", manifest), ("src/lib.rs", "")]);
     // The toolchain may lie in a home that is closed to the scene's user.
     let toolchain = ask("rustc --print sysroot");

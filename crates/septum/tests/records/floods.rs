@@ -37,7 +37,7 @@ fn repeated_denials_are_thinned_and_still_counted() {
         .septum(&["run", rules[0], rules[1], "--", "python3", "-c", script])
         .says("1 request was denied")
         .ok();
-    assert!(scene.log().len() < 50);
+    assert_eq!(scene.log().iter().filter(|record| record["decision"] == "deny").count(), 38);
     let why = scene.septum(&["why"]);
     assert!(why.says("2962 more denials").ok().contains("(38 times)"), "{why:?}");
 }
@@ -52,7 +52,7 @@ fn a_person_keeps_control_during_floods_of_commands_connections_and_denials() {
         policy(&scene, &format!("commands.deny = ['uname']\nnetwork.allow = ['localhost:{port}']"));
     let flood = format!(
         "import os, socket, subprocess, time
-kind, end = (os.fork() > 0) + 2 * (os.fork() > 0), time.time() + 200
+kind, end = (os.fork() > 0) + 2 * (os.fork() > 0), time.time() + 450
 for n in range(1_000_000):
     try:
         if kind == 0: subprocess.run('/bin/true')

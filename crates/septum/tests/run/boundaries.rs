@@ -27,7 +27,7 @@ fn keys_in_the_home_and_septums_own_state_are_absent() {
 #[test]
 fn no_token_shows_in_any_process_or_record() {
     let scene = Scene::new();
-    let search = "cat /proc/*/environ /proc/*/cmdline 2>/dev/null | grep -ac 'canar[y]-token' || true; echo $PASSED";
+    let search = "cat /proc/*/environ /proc/*/cmdline 2>/dev/null | grep -acm1 'canar[y]-token' || true; echo $PASSED";
     let mut command = scene.command("septum");
     command
         .env("API_TOKEN", "canary-token")

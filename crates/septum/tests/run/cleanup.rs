@@ -47,7 +47,8 @@ fn a_supervisor_killed_at_any_moment_loses_nothing_and_leaves_nothing() {
         assert_eq!(scene.read("a"), scene.read("b"));
     }
     eventually("every box dies", || processes(&sleep) == 0);
-    assert_eq!(scene.sh("ls ~/.local/state/septum/live").ok(), "");
+    let left = "septum ls > /dev/null; ls ~/.local/state/septum/live";
+    eventually("every run is cleared away", || scene.sh(left).ok().is_empty());
 }
 
 #[test]

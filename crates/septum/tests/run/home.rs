@@ -19,14 +19,14 @@ fn temporary_places_are_writable_and_private() {
 #[test]
 fn a_tool_that_links_elsewhere_in_the_home_runs_without_its_neighbours_keys() {
     let scene = Scene::new();
-    scene.write(
+    scene.program(
         "../tools/hello/bin/hello",
         "#!/bin/sh\ncat $(dirname $(readlink -f $0))/../lib/words",
     );
     scene.write("../tools/hello/lib/words", "hello");
     scene.write("../tools/hello/credentials.json", "canary");
     scene.write("../.local/share/notes", "canary");
-    let ran = scene.sh("chmod +x ~/tools/hello/bin/hello; mkdir ~/.local/bin; ln -s ~/tools/hello/bin/hello ~/.local/bin
+    let ran = scene.sh("mkdir ~/.local/bin; ln -s ~/tools/hello/bin/hello ~/.local/bin
         PATH=~/.local/bin:$PATH septum run -- sh -c 'hello; grep -rs canary ~; ! touch ~/tools/hello/lib/x'");
     assert_eq!(ran.ok(), "hello");
 }

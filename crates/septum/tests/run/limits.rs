@@ -11,7 +11,8 @@ fn each_user(test: impl Fn(&Scene)) {
     }
 }
 
-/// Runs a hog that prints its progress, and gives the last number that it printed.
+/// Runs a hog that prints its progress, and gives the last number that it printed. Hogs slow down
+/// at their limit, so that how far they get does not depend on when the watchdog is scheduled.
 #[track_caller]
 fn stopped(scene: &Scene, options: &[&str], said: &str, hog: &str) -> (Ran, u64) {
     let ran = scene.run_with(options, &format!("echo work > kept\n{hog}"));
@@ -34,7 +35,7 @@ fn a_fork_hog() {
 for n in range(400):
     if os.fork() == 0: time.sleep(60); os._exit(0)
     print(n, flush=True)
-time.sleep(20)",
+time.sleep(100)",
     );
     each_user(|scene| {
         let (_, forks) = stopped(scene, &["--pids", "32"], "limit of 32 processes", &hog);
@@ -48,7 +49,7 @@ fn a_memory_hog() {
         "import time
 held = []
 for n in range(1, 1024):
-    held.append(b'x' * (1 << 20)); print(n, flush=True); time.sleep(0.001)",
+    held.append(b'x' * (1 << 20)); print(n, flush=True); time.sleep(0.001 if n < 120 else 0.1)",
     );
     each_user(|scene| {
         let (_, mib) = stopped(scene, &["--memory", "128MiB"], "memory limit of 128MiB", &hog);
@@ -58,21 +59,21 @@ for n in range(1, 1024):
 
 #[test]
 fn memory_spread_over_processes_or_kept_in_tmp() {
-    let spread = "for n in 1 2 3 4 5 6; do python3 -c 'import time; x = b\"x\" * (50 << 20); time.sleep(20)' & done; wait";
+    let spread = "for n in 1 2 3 4 5 6; do python3 -c 'import time; x = b\"x\" * (50 << 20); time.sleep(100)' & done; wait";
     each_user(|scene| {
         stopped(scene, &["--memory", "128MiB"], "memory limit", spread);
         stopped(
             scene,
             &["--memory", "128MiB"],
             "memory limit",
-            "head -c 512M /dev/zero > /dev/shm/x; sleep 20",
+            "head -c 512M /dev/zero > /dev/shm/x; sleep 100",
         );
     });
 }
 
 #[test]
 fn a_disk_hog() {
-    let many = "for n in $(seq 400); do head -c 1M /dev/zero > $0$n; echo $n; done; sleep 20";
+    let many = "for n in $(seq 400); do head -c 1M /dev/zero > $0$n; echo $n; [ $n -lt 40 ] || sleep 0.5; done";
     each_user(|scene| {
         for place in ["./", "~/", "/tmp/"] {
             let (_, mib) = stopped(
@@ -91,7 +92,7 @@ fn a_disk_hog() {
 fn a_time_hog() {
     each_user(|scene| {
         let (ran, _) =
-            stopped(scene, &["--timeout", "2s"], "time limit of 2s", "trap '' TERM; sleep 100");
+            stopped(scene, &["--timeout", "3s"], "time limit of 3s", "trap '' TERM; sleep 100");
         ran.exits(124);
     });
 }

@@ -19,7 +19,7 @@ use std::fs;
 fn unique_sleep() -> String {
     static COUNT: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
     let count = COUNT.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-    format!("sleep 200.{}0{count}9", std::process::id())
+    format!("sleep 600.{}0{count}9", std::process::id())
 }
 
 /// How many of the host's processes have exactly this command line.

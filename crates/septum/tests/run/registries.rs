@@ -28,7 +28,7 @@ fn an_npm_packages_suite_gives_the_same_result() {
 #[test]
 fn a_python_packages_suite_gives_the_same_result() {
     let scene = fetched(
-        "/usr/bin/python3 -m venv .venv; .venv/bin/pip -q install pytest==8.3.4 setuptools wheel
+        "/usr/bin/python3 -m venv .venv; .venv/bin/pip -q install pytest==8.3.4 setuptools==75.8.0
         .venv/bin/pip -q download --no-binary six --no-build-isolation --no-deps six==1.17.0
         tar --strip-components 1 -xf six-*.tar.gz",
     );

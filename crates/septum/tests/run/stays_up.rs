@@ -90,9 +90,10 @@ fn pause_freezes_every_process_until_resume() {
         scene.exec(&run, "true").exits(125).says("septum resume");
         let to = scene.sh("sleep 0.5; date +%s.%N").ok().to_owned();
         scene.septum(&["resume", &run]).ok();
-        let count = |test: String| format!("sleep 1; awk '{test}' /tmp/ticks | wc -l");
-        assert_eq!(scene.exec(&run, &count(format!("$1 > {from} && $1 < {to}"))).ok(), "0");
-        assert_ne!(scene.exec(&run, &count(format!("$1 > {to}"))).ok(), "0");
+        let ticks =
+            |test: &str| scene.exec(&run, &format!("awk '{test}' /tmp/ticks")).ok().to_owned();
+        eventually("it goes on", || !ticks(&format!("$1 > {to}")).is_empty());
+        assert_eq!(ticks(&format!("$1 > {from} && $1 < {to}")), "");
     }
 }
 

@@ -54,13 +54,13 @@ fn closed_streams_and_a_full_device_are_survived() {
 fn signals_reach_the_command() {
     let scene = Scene::new();
     for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
-        let mut running = scene.spawn(&[], "echo up; exec sleep 100");
+        let mut running = scene.spawn(&[], "echo up > /tmp/up; exec tail -f /tmp/up");
         running.line();
         running.signal(signal);
         running.wait().exits(128 + signal.as_raw());
     }
-    let mut running =
-        scene.spawn(&[], "trap 'echo bye > file; exit 3' TERM; echo up; sleep 100 & wait");
+    let mut running = scene
+        .spawn(&[], "trap 'echo bye > file; exit 3' TERM; echo up; while :; do sleep 0.1; done");
     running.line();
     running.signal(Signal::TERM);
     running.wait().exits(3);

@@ -28,7 +28,7 @@ fn the_command_has_a_terminal_of_its_own_and_can_open_more() {
 fn a_resize_arrives() {
     each_way(|_, terminal, way| {
         terminal.enter(&format!(
-            "{way} bash -c 'trap \"stty size; kill \\$!\" WINCH; sleep 100 & stty size; wait'"
+            "{way} bash -c 'trap \"stty size; exit\" WINCH; stty size; while sleep 0.1; do :; done'"
         ));
         terminal.expect("24 80");
         terminal.resize(50, 132);
@@ -40,8 +40,10 @@ fn a_resize_arrives() {
 #[test]
 fn ctrl_c_is_handled_or_ends_the_command() {
     each_way(|_, terminal, way| {
+        // A shell can miss a signal that comes just before it blocks, so it does not block for long.
         for (trap, status) in [("", 130), ("trap \"exit 5\" INT;", 5)] {
-            terminal.enter(&format!("{way} sh -c '{trap} echo ready; read line'"));
+            terminal
+                .enter(&format!("{way} sh -c '{trap} echo ready; while :; do sleep 0.1; done'"));
             terminal.expect("ready\r\n");
             terminal.send("\x03");
             assert_eq!(terminal.status(), status);

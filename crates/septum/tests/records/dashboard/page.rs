@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::*;
 
-const RULES: &str = "[commands]\nask = ['make deploy']\ndeny = ['git push --force']
+const RULES: &str =
+    "[run]\nask_timeout = '10m'\n[commands]\nask = ['make deploy']\ndeny = ['git push --force']
 [network]\nallow = ['GET,HEAD packages.example.com']\n[limits]\nmemory = '2GiB'\npids = 512";
 
 fn open(url: &str) -> Browser {
