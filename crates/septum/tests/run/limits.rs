@@ -30,13 +30,15 @@ fn stopped(scene: &Scene, options: &[&str], said: &str, hog: &str) -> (Ran, u64)
 
 #[test]
 fn a_fork_hog() {
-    let hog = python(
-        "import os, time
+    // With no shell above it, the box is still at its limit when the hog ends, if no sample saw it.
+    let hog = "exec ".to_owned()
+        + &python(
+            "import os, time
 for n in range(400):
     if os.fork() == 0: time.sleep(60); os._exit(0)
     print(n, flush=True)
 time.sleep(100)",
-    );
+        );
     each_user(|scene| {
         let (_, forks) = stopped(scene, &["--pids", "32"], "limit of 32 processes", &hog);
         assert!((24..32).contains(&forks), "{forks} forks");
