@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use septum_project::{has_stand_in, is_secret_name};
+use septum_project::{Git, Host, has_stand_in, is_secret_name};
 
 use crate::batch::Batch;
 use crate::change::{Change, Class, Key, Side, State, parents};
+use crate::copies::MAX_FILE;
 use crate::disk::stored::Sync;
 use crate::disk::{Kind, Node, RelPath};
 use crate::error::{Result, list};
 use crate::transaction::{self, Lock};
+use crate::view::View;
 
 /// The search for stand-ins must not slow a large change down.
 const SEARCHED_FILES: usize = 200;
@@ -25,8 +27,36 @@ pub(crate) fn put(batch: &mut Batch, lock: &Lock) -> Result<()> {
     restore_owners(batch)?;
     let remark = stray_stand_ins(batch, |change| change.picked);
     transaction::run(batch, Side::After, State::Applied, lock)?;
-    batch.remarks.extend(remark);
+    batch.remarks.extend(remark.into_iter().chain(held_but_in_git(batch)));
     Ok(())
+}
+
+/// After a checkout or a commit, git knows the run's version of a file that is held alone. The
+/// person would take what git then shows for an edit, and undoing that would release the file.
+fn held_but_in_git(batch: &Batch) -> Option<String> {
+    let is_held = |change: &&Change| {
+        change.tree == 0 && change.state == State::Held && change.concern.is_some()
+    };
+    let held = batch.changes().iter().filter(is_held).filter(|it| it.class != Class::Git);
+    let mut held = held.filter(|change| change.has_leaf()).take(SEARCHED_FILES).peekable();
+    held.peek()?;
+    let (before, root) = (View(batch, Side::Before), &batch.stage.trees()[0].real);
+    let (then, now) = (Git::open(&before, root).ok()??, Git::open(&Host, root).ok()??);
+    let is_in_git = |change: &&Change| {
+        let [was, is] = [&then, &now].map(|git| git.index_blob(change.path.as_path()).ok());
+        let small = change.leaf(Side::After).filter(|node| node.size <= MAX_FILE);
+        let content = || small.and_then(|_| batch.read(change, Side::After).ok());
+        was != is && is == Some(content().map(|content| now.blob_id(&content)))
+    };
+    let paths: Vec<_> = held.filter(is_in_git).map(|change| batch.stage.shown(change)).collect();
+    (!paths.is_empty()).then(|| {
+        format!(
+            "git has the run's version of {} and your tree still has yours, so `git status` shows \
+             a change. Applying ends that. So would `git restore`, `stash` or `reset --hard`, \
+             unreviewed; to keep yours, discard and then commit it",
+            list(&paths)
+        )
+    })
 }
 
 /// Names the files that have stand-ins, as a copy of a secret-bearing file does.

@@ -213,7 +213,7 @@ fn prepare_undo(batch: &mut Batch, on_conflict: OnConflict) -> Result<()> {
             batch.ledger.changes[at].edited = false;
         }
     }
-    reconcile::spare_repositories(batch)?;
+    reconcile::spare_repositories(batch, on_conflict)?;
     if on_conflict == OnConflict::Overwrite {
         let forced = batch.ledger.changes.iter_mut().filter(|change| is_edited(change));
         forced.for_each(|change| (change.edited, change.written) = (false, None));

@@ -23,7 +23,9 @@ mod survey;
 
 pub use error::{Error, Result};
 pub use files::{Files, Host, Kind};
-pub use git::{Git, GitDirs, Ignores, Index, IndexEntry, Object, ObjectId, ObjectKind, TreeChange};
+pub use git::{
+    Git, GitDirs, Ignores, Index, IndexEntry, Object, ObjectId, ObjectKind, TreeChange, reftable,
+};
 pub use home::{HomeFile, home_settings};
 pub use overlay::Overlay;
 pub use project::Project;

@@ -16,7 +16,7 @@ use crate::disk::stored::Sync;
 use crate::error::{Error, Result, list};
 use crate::outcome::ASKED;
 use crate::put::put;
-use crate::reconcile::{self, OnConflict, base};
+use crate::reconcile::{self, OnConflict, base, reftables};
 use crate::stage::{Stage, is_final};
 use crate::transaction::Lock;
 use crate::{Outcome, scan};
@@ -181,11 +181,12 @@ fn pass(
     batch.ledger.reason = reason.map(|reason| escape(&reason).into());
     // Commits that lost a race are safe under a ref of their own, whatever becomes of the files.
     let rescues = batch.rescued && only_conflicts && batch.ledger.origin == Origin::Upper;
+    let stacks = if rescues { reftables::rescues(batch) } else { Vec::new() };
     let is_inert = |change: &Change| {
         let is_in = |name: &[u8]| change.path.names().any(|it| it == name);
+        let is_addition = change.before.is_none() && (is_in(b"objects") || is_in(b"septum"));
         change.class == Class::Git
-            && change.before.is_none()
-            && (is_in(b"objects") || is_in(b"septum"))
+            && (is_addition || stacks.iter().any(|stack| change.path.within(stack)))
     };
     let held_all = batch.ledger.reason.is_some();
     let passes = |change: &Change| !held_all || rescues && is_inert(change);

@@ -3,6 +3,7 @@
 pub(crate) mod base;
 mod refresh;
 mod refs;
+pub(crate) mod reftables;
 mod repository;
 
 pub(crate) use refresh::refresh;

@@ -135,21 +135,35 @@ fn give_up(
 
 fn rescue(batch: &mut Batch, repository: &Repository, name: &str, id: &str) -> Result<()> {
     let Some(id) = ObjectId::from_hex(id) else { return Ok(()) };
-    let short = name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/")).unwrap_or(name);
-    let kept = format!("refs/septum/{}/{short}", batch.stage.id());
-    let (tree, path) = (repository.tree, repository.common.join(&kept));
-    let store = batch.store(tree, Side::After)?;
+    let path = repository.common.join(rescued(batch, name));
+    add(batch, repository, path, format!("{id}\n").as_bytes())
+}
+
+/// The name under which the run's value of a ref is kept. The person is told of it.
+pub(super) fn rescued(batch: &mut Batch, name: &str) -> String {
+    let under = format!("refs/septum/{}/", batch.stage.id());
+    let short = [&under, "refs/heads/", "refs/"].iter().find_map(|start| name.strip_prefix(start));
+    let short = short.unwrap_or(name);
+    let remark =
+        format!("git was used on the host meanwhile, so the run's {short} is at {under}{short}");
+    batch.remarks.push(escape(&remark).into());
+    batch.rescued = true;
+    under + short
+}
+
+/// Writes one of git's files, as a change of the run's.
+pub(super) fn add(
+    batch: &mut Batch,
+    repository: &Repository,
+    path: RelPath,
+    content: &[u8],
+) -> Result<()> {
+    let (tree, store) = (repository.tree, batch.store(repository.tree, Side::After)?);
     store.mkdirs(&path.parent().unwrap_or_default())?;
-    let node = store.write(&path, format!("{id}\n").as_bytes(), 0o644)?;
+    let node = store.write(&path, content, 0o644)?;
     let change = Change::new(tree, path.clone(), batch.real(tree)?.stat(&path)?, Some(node));
     let picked = repository.changes(batch).any(|change| change.picked);
-    batch.insert(vec![Change { class: Class::Git, picked, ..change }])?;
-    batch.remarks.push(
-        escape(&format!("{short} moved on the host meanwhile; the run's commits are at {kept}"))
-            .into(),
-    );
-    batch.rescued = true;
-    Ok(())
+    batch.insert(vec![Change { class: Class::Git, picked, ..change }])
 }
 
 /// The branch that the host has checked out.
@@ -159,7 +173,7 @@ fn head_of(batch: &Batch, repository: &Repository) -> Option<String> {
 }
 
 /// Whether a ref's name, which the box may have made up, is a plain path.
-fn is_name(name: &str) -> bool {
+pub(super) fn is_name(name: &str) -> bool {
     name.starts_with("refs/")
         && !name.contains('\0')
         && RelPath::new(name.as_ref()).is_some_and(|path| path.bytes() == name.as_bytes())
@@ -169,7 +183,7 @@ fn log_of(repository: &Repository, name: &str) -> RelPath {
     repository.common.join("logs").join(name)
 }
 
-fn pending(batch: &Batch, repository: &Repository, path: &RelPath) -> Option<usize> {
+pub(super) fn pending(batch: &Batch, repository: &Repository, path: &RelPath) -> Option<usize> {
     batch.search(repository.tree, path).ok().filter(|at| batch.changes()[*at].is_pending())
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use septum_project::{Git, GitDirs, Host};
 
-use super::refs;
+use super::{OnConflict, refs, reftables};
 use crate::batch::Batch;
 use crate::change::{Change, Class, Side, State};
 use crate::disk::{Node, RelPath};
@@ -35,7 +35,7 @@ const EXPENDABLE: [&str; 7] =
 
 /// A work tree whose repository has changes.
 pub(super) struct Repository {
-    work_tree: PathBuf,
+    pub work_tree: PathBuf,
     pub tree: usize,
     /// Has the checkout's own files.
     pub dir: RelPath,
@@ -46,7 +46,7 @@ pub(super) struct Repository {
 pub(crate) fn unite_repositories(batch: &mut Batch) -> Result<()> {
     for repository in Repository::all(batch) {
         let restaged = repository.restaged(batch, Side::Before);
-        let lost = refs::swap(batch, &repository)?;
+        let lost = refs::swap(batch, &repository)? || reftables::are_contested(batch, &repository);
         let changed = |name| repository.own(batch, name).is_some_and(Change::is_pending);
         let head_moved = refs::is_touched(batch, &repository, &repository.dir.join("HEAD"))?;
         let switched = head_moved && (changed("HEAD") || changed("index"));
@@ -76,9 +76,12 @@ pub(crate) fn unite_repositories(batch: &mut Batch) -> Result<()> {
 }
 
 /// Before undoing: a refreshed index is no edit, and objects stay if anything new may need them.
-pub(crate) fn spare_repositories(batch: &mut Batch) -> Result<()> {
+pub(crate) fn spare_repositories(batch: &mut Batch, on_conflict: OnConflict) -> Result<()> {
     for repository in Repository::all(batch) {
         repository.restaged(batch, Side::After);
+        if on_conflict == OnConflict::Overwrite {
+            reftables::spare(batch, &repository);
+        }
         let (objects, in_use) = (repository.common.join("objects"), repository.is_in_use(batch)?);
         for at in repository.range(batch) {
             let change = &mut batch.ledger.changes[at];
@@ -151,6 +154,7 @@ impl Repository {
     /// Drops the run's changes to the index, `HEAD` and the branch that the host has checked out:
     /// they only make sense together.
     fn leave_checkout(&self, batch: &mut Batch, with_branch: bool) -> Result<()> {
+        let at_stake = reftables::at_stake(batch, self)?;
         refs::spare_head(batch, self, with_branch)?;
         for at in self.range(batch) {
             let change = &mut batch.ledger.changes[at];
@@ -159,6 +163,7 @@ impl Repository {
                 change.set_moot();
             }
         }
+        reftables::give_up(batch, self, at_stake)?;
         let remark =
             "git was used on the host meanwhile, so its index and HEAD stay as they are there";
         batch.remarks.push(remark.into());
@@ -168,7 +173,7 @@ impl Repository {
     /// Whether anyone but this run has, since its start, written something that names objects.
     fn is_in_use(&self, batch: &Batch) -> Result<bool> {
         let mut in_use = false;
-        for name in ["HEAD", "index", "packed-refs", "refs", "worktrees"] {
+        for name in ["HEAD", "index", "packed-refs", "refs", "reftable", "worktrees"] {
             batch.real(self.tree)?.walk(&self.common.join(name), |path, node: Node| {
                 let known = batch.get(self.tree, path).filter(|change| change.state != State::Moot);
                 in_use |= !node.is_dir()

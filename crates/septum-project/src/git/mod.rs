@@ -10,6 +10,7 @@ mod index;
 mod objects;
 mod pack;
 mod refs;
+pub mod reftable;
 mod tree;
 pub(crate) mod user;
 
@@ -36,6 +37,7 @@ pub struct Git<'a> {
     files: &'a dyn Files,
     work_tree: PathBuf,
     algorithm: Algorithm,
+    has_reftables: bool,
     /// `None` if it could not be read, which is tried only once.
     index: OnceCell<Option<Index>>,
     objects: Objects<'a>,
@@ -56,6 +58,7 @@ impl<'a> Git<'a> {
             files,
             work_tree: work_tree.to_owned(),
             algorithm,
+            has_reftables: config::last(&settings, "extensions.refstorage") == Some(b"reftable"),
             index: OnceCell::new(),
             objects,
         }))
@@ -119,12 +122,12 @@ impl<'a> Git<'a> {
 
     /// What `HEAD` or a full name such as `refs/heads/main` resolves to.
     pub fn reference(&self, name: &str) -> Result<Option<ObjectId>> {
-        refs::resolve(self.files, &self.dirs, name)
+        refs::resolve(self, name)
     }
 
-    /// All loose and packed refs that name an object directly.
+    /// All refs that name an object directly.
     pub fn refs(&self) -> Result<BTreeMap<String, ObjectId>> {
-        refs::all(self.files, &self.dirs)
+        refs::all(self)
     }
 
     /// The files that differ between two commits; `None` stands for an empty one.

@@ -1,19 +1,20 @@
-//! Loose and packed refs.
+//! Loose and packed refs, and those in reftables.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
 use bstr::ByteSlice;
 
-use super::{GitDirs, ObjectId};
+use super::reftable::{self, Target};
+use super::{Git, GitDirs, ObjectId};
 use crate::error::Result;
 use crate::files::Files;
 
 /// Git follows no more symbolic refs than this.
 const MAX_DEPTH: usize = 5;
 
-pub(super) fn resolve(files: &dyn Files, dirs: &GitDirs, name: &str) -> Result<Option<ObjectId>> {
-    let mut name = name.to_owned();
+pub(super) fn resolve(git: &Git, name: &str) -> Result<Option<ObjectId>> {
+    let (files, dirs, mut name) = (git.files, &git.dirs, name.to_owned());
     for _ in 0..MAX_DEPTH {
         if name.contains('\0')
             || !Path::new(&name).components().all(|part| matches!(part, Component::Normal(_)))
@@ -21,18 +22,34 @@ pub(super) fn resolve(files: &dyn Files, dirs: &GitDirs, name: &str) -> Result<O
             break;
         }
         let dir = if name.starts_with("refs/") { &dirs.common } else { &dirs.dir };
-        let Some(content) = files.read(&dir.join(&name))? else {
-            return Ok(packed(files, dirs)?.remove(&name));
+        let target = if git.has_reftables {
+            reftable::read(files, dir)?.remove(&name)
+        } else if let Some(content) = files.read(&dir.join(&name))? {
+            match content.strip_prefix(b"ref:") {
+                Some(target) => Some(Target::Ref(target.trim_ascii().to_str_lossy().into())),
+                None => ObjectId::from_hex(content.trim_ascii()).map(Target::Id),
+            }
+        } else {
+            packed(files, dirs)?.remove(&name).map(Target::Id)
         };
-        match content.strip_prefix(b"ref:") {
-            Some(target) => name = target.trim_ascii().to_str_lossy().into_owned(),
-            None => return Ok(ObjectId::from_hex(content.trim_ascii())),
+        match target {
+            Some(Target::Ref(target)) => name = target,
+            Some(Target::Id(id)) => return Ok(Some(id)),
+            None => break,
         }
     }
     Ok(None)
 }
 
-pub(super) fn all(files: &dyn Files, dirs: &GitDirs) -> Result<BTreeMap<String, ObjectId>> {
+pub(super) fn all(git: &Git) -> Result<BTreeMap<String, ObjectId>> {
+    let (files, dirs) = (git.files, &git.dirs);
+    if git.has_reftables {
+        let direct = |(name, target): (String, _)| match target {
+            Target::Id(id) if name.starts_with("refs/") => Some((name, id)),
+            _ => None,
+        };
+        return Ok(reftable::read(files, &dirs.common)?.into_iter().filter_map(direct).collect());
+    }
     let mut refs = packed(files, dirs)?;
     let mut left = vec!["refs".to_owned()];
     while let Some(name) = left.pop() {

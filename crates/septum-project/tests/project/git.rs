@@ -169,3 +169,27 @@ fn an_overlay_shows_the_upper_layer_over_the_real_tree() {
     );
     assert_eq!(overlay.list(&world.root.join("remade")).unwrap(), ["new"]);
 }
+
+#[test]
+fn reftables_are_read_as_git_reads_them() {
+    if World::new("true").shell("git init -q --ref-format=reftable").status().unwrap().code()
+        != Some(0)
+    {
+        // Past the test runner's capture.
+        let notice = b"SKIPPED: this git has no reftables\n";
+        return std::io::Write::write_all(&mut std::io::stderr(), notice).unwrap();
+    }
+    for format in ["sha1", "sha256"] {
+        let world = World::new(&format!(
+            "git init -qb main --ref-format=reftable --object-format={format}; {HISTORY}
+            seq 2000 | sed 's|.*|create refs/heads/many/& HEAD~1|' | git update-ref --stdin
+            git tag -am note noted; git branch -qD many/7; git branch -f many/8 HEAD~2"
+        ));
+        let git = open(&world);
+        let refs: String =
+            git.refs().unwrap().iter().map(|(name, id)| format!("{id} {name}\n")).collect();
+        assert_eq!(refs, world.sh("git show-ref"));
+        let head = git.reference("HEAD").unwrap().unwrap();
+        assert_eq!(format!("{head}\n"), world.sh("git rev-parse HEAD"));
+    }
+}

@@ -119,3 +119,67 @@ fn undo_refuses_to_drop_a_later_commit() {
         .says(".git/refs/heads/main");
     assert_eq!(tips(&scene, ""), "later");
 }
+
+#[test]
+fn a_checkout_that_changes_a_protected_file_says_what_git_now_shows() {
+    let scene = numbered();
+    scene.sh("git switch -qc other; echo x > .npmrc; git add .; git commit -qm two; git switch -q main").ok();
+    scene.run("git switch -q other").exits(0).says("git has the run's version of .npmrc");
+    assert_eq!(scene.sh("git status --short; septum apply; git status --short").ok(), " D .npmrc");
+    assert!(!scene.run("echo y > .npmrc; echo y > a; git add a").exits(0).err.contains("git has"));
+    scene.sh("git reset -q --hard").ok();
+    scene.run("git switch -q main").ok();
+    assert_eq!(scene.sh("git status --short").ok(), "", "what was there before passes");
+}
+
+/// As [`numbered`], with its refs in reftables. `None` if git is too old for them.
+fn with_reftables(format: &str) -> Option<Scene> {
+    let scene = Scene::new();
+    let init =
+        format!("git init -q --ref-format=reftable --object-format={format} && echo made || true");
+    if scene.sh(&init).ok() != "made" {
+        septum_testkit::skip("this git has no reftables");
+        return None;
+    }
+    scene.sh("seq 20 | tee a > b; git add .; git commit -qm first").ok();
+    Some(scene)
+}
+
+#[test]
+fn no_commit_is_lost_when_both_sides_write_reftables() {
+    for (format, inside, outside, host, status) in [
+        ("sha1", "true", "git tag t", "first", 0),
+        ("sha1", "git gc -q", "git tag t", "first", 0),
+        ("sha1", "true", "echo host > b; git add b", "first", 0),
+        ("sha256", "git gc -q", "echo host > b; git commit -qam host; git gc -q", "host", 0),
+        ("sha1", "true", "echo host > a; git commit -qam host", "host", 123),
+    ] {
+        let Some(scene) = with_reftables(format) else { return };
+        beside(&scene, &[], &format!("{COMMIT}; {inside}"), outside)
+            .exits(status)
+            .says("refs/septum/");
+        for then in ["true", "git tag later; git gc -q --prune=now"] {
+            scene.sh(then).ok();
+            assert_eq!(tips(&scene, "refs/heads refs/septum"), format!("{host}\nrun"), "{outside}");
+        }
+    }
+}
+
+#[test]
+fn reftables_are_applied_and_undone_whole() {
+    let Some(scene) = with_reftables("sha1") else { return };
+    scene.run(COMMIT).ok();
+    assert_eq!(tips(&scene, ""), "run");
+    scene.septum(&["undo"]).ok();
+    assert_eq!(tips(&scene, ""), "first");
+    scene.sh("septum undo; git tag t; git gc -q; septum undo").exits(1);
+    scene.septum(&["undo", "--force"]).exits(0).says("refs were changed later");
+    assert_eq!(tips(&scene, ""), "run\nrun");
+}
+
+#[test]
+fn a_commit_in_reftables_counts_against_the_scope() {
+    let Some(scene) = with_reftables("sha1") else { return };
+    let hidden = format!("git switch -qc side; {COMMIT}; git switch -q main");
+    scene.run_with(&["--only", "b"], &hidden).exits(123);
+}
