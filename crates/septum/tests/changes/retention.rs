@@ -42,3 +42,11 @@ fn old_runs_expire_by_themselves() {
     scene.run("true").ok();
     scene.sh("septum apply held; test -e held; septum undo applied").says("no longer kept");
 }
+
+#[test]
+fn an_age_without_a_unit_removes_nothing() {
+    let scene = numbered();
+    scene.run("echo run > a").ok();
+    scene.septum(&["gc", "--older-than", "0.001"]).exits(125).says("give a unit");
+    scene.sh("septum gc --older-than 7d; septum undo; git diff --exit-code").ok();
+}

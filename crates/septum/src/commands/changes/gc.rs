@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use septum_policy::text::escape;
-use septum_policy::{Size, Span};
+use septum_policy::{Invalid, Size, Span};
 use septum_run::review::{Retention, count};
 use septum_run::store::Store;
 
@@ -14,7 +14,7 @@ use crate::report::{self, remark};
 #[derive(clap::Args)]
 pub struct Args {
     /// Runs that ended longer ago than this can no longer be undone [default: 30d]
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", value_parser = with_unit)]
     older_than: Option<Span>,
     /// Keep at most this much for undo, newest runs first [default: 5GiB]
     #[arg(long, value_name = "SIZE")]
@@ -66,4 +66,12 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(if swept.failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Elsewhere a bare number is seconds. Here it would be meant as days, and nothing would be left.
+fn with_unit(text: &str) -> Result<Span, Invalid> {
+    match text.trim().parse::<f64>() {
+        Ok(_) => Err(Invalid::new("age", text, "give a unit, as in 7d or 12h")),
+        Err(_) => text.parse(),
+    }
 }
