@@ -94,11 +94,12 @@ pub fn load(sources: Sources, store: &Store) -> Result<Loaded, Error> {
     let (mut policy, mut remarks) = stack(Policy::default(), &layers);
     let agent = profile::name(policy.agent.profile.as_deref(), command)?;
     if let Some(name) = agent {
-        let mut profile = profile::layer(name, &policy, store)?;
+        let (mut profile, advice) = profile::layer(name, command, &policy, store)?;
         if policy.agent.registries != Some(false) {
             profile.network.allow.extend(registries::rules(project, septum, store)?);
         }
         (policy, remarks) = stack(profile, &layers);
+        remarks.extend(advice);
     }
     finish::finish(&mut policy, project, files, &mut remarks);
 

@@ -37,8 +37,10 @@ struct Links {
     login: Option<String>,
     /// Second names under which the agent looks for a key.
     aliases: BTreeMap<EnvName, EnvName>,
-    /// The port on which a login waits for the browser.
-    callback: Option<u16>,
+    /// Where a login's page is.
+    site: String,
+    /// The port on which a login waits for the browser, and the command that needs none.
+    callback: Option<(u16, String)>,
     /// An API's usual host and path, and the variables that name another.
     base: String,
     base_from: Vec<EnvName>,
@@ -63,9 +65,15 @@ pub(super) fn name(
 }
 
 /// `later` is the merger of the trusted layers that will follow, which may hold a key or a URL.
-pub(super) fn layer(name: &str, later: &Policy, store: &Store) -> Result<Policy, Error> {
+/// Also gives what a person who has to log in should know.
+pub(super) fn layer(
+    name: &str,
+    command: &[String],
+    later: &Policy,
+    store: &Store,
+) -> Result<(Policy, Vec<String>), Error> {
     let (links, mut profile) = file(name);
-    let mut keyed = false;
+    let (mut keyed, mut advice) = (false, Vec::new());
     for api in &links.apis {
         let (api_links, mut api) = file(&format!("apis/{api}"));
         let base = move_base(&api_links, &mut api, later)?;
@@ -86,14 +94,37 @@ pub(super) fn layer(name: &str, later: &Policy, store: &Store) -> Result<Policy,
             api.secrets.clear();
             profile.merge(api);
         }
-        // Only while it is needed and free, so that several runs can go at once.
         let logged_in =
             login.state.shared.iter().any(|path| agent_home::login(store, path).exists());
-        let free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
-        login.network.publish.extend(links.callback.filter(|port| !logged_in && free(port)));
+        if !logged_in || command.iter().any(|word| word == "login") {
+            advice = prepare_login(name, links, &mut login);
+        }
         profile.merge(login);
     }
-    Ok(profile)
+    Ok((profile, advice))
+}
+
+/// The callback's port is published only for a login, so that several runs can go at once.
+fn prepare_login(
+    name: &str,
+    Links { site, callback, .. }: Links,
+    login: &mut Policy,
+) -> Vec<String> {
+    let mut advice = vec![format!(
+        "with no API key, {name} logs in by itself, apart from your login on the host. Open the \
+         address that it prints in your browser, if that is on {site}"
+    )];
+    match callback {
+        Some((port, _)) if TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok() => {
+            login.network.publish.push(port)
+        }
+        Some((port, instead)) => advice.push(format!(
+            "port {port} is in use, so the browser would hand the login to another program. End \
+             that first, or use `septum run -- {instead}`"
+        )),
+        None => {}
+    }
+    advice
 }
 
 fn file(name: &str) -> (Links, Policy) {

@@ -74,3 +74,17 @@ fn gemini_takes_a_pasted_code() {
     crate::terminal::leave(&tmux, "/quit");
     serves_another_project(&provider, &GEMINI);
 }
+
+#[test]
+fn a_person_is_told_where_to_log_in_and_when_the_callback_cannot_arrive() {
+    let scene = septum_testkit::Scene::new();
+    let policy =
+        |command: &str| scene.sh(&format!("echo agent.registries = false > ../p.toml; {command}"));
+    policy("septum policy --policy ../p.toml -- claude").exits(0).says("claude.ai");
+    let keyed =
+        policy("ANTHROPIC_API_KEY=fake-key-0123456789 septum policy --policy ../p.toml -- claude");
+    assert_eq!(keyed.exits(0).err, "");
+    // If another program has the port, that serves as well.
+    let _taken = std::net::TcpListener::bind("127.0.0.1:1455");
+    policy("septum policy --policy ../p.toml -- codex login").exits(0).says("--device-auth");
+}
