@@ -2,6 +2,8 @@
 
 import json
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.request import ProxyHandler, build_opener
 
@@ -40,17 +42,30 @@ def measure(lab: Lab, api: str) -> None:
     def get(path: str) -> Any:
         return json.load(opener.open(f"{api}/{path}"))
 
-    def since(began: float, name: str) -> None:
-        lab.figure(f"dashboard, a million records: {name}", 1000 * (time.time() - began), " ms")
+    def timed(name: str, work: Callable[[], object], at_most: float | None = None) -> None:
+        began = time.perf_counter()
+        work()
+        taken = 1000 * (time.perf_counter() - began)
+        lab.figure(f"dashboard, a million records: {name}", taken, " ms", at_most)
 
-    began = time.time()
-    end = get("records")["to"]
-    since(began, "the newest rows")
-    began = time.time()
-    while not get("activity")["complete"]:
-        pass
-    since(began, "counting them all")
-    began, page = time.time(), {"from": end, "exhausted": False}
-    while not page["exhausted"]:
-        page = get(f"records?search=file7.c&before={page['from']}")
-    since(began, "a search through them all")
+    def count() -> None:
+        while not get("activity")["complete"]:
+            pass
+
+    def scan(query: str) -> None:
+        page = get(f"records?{query}")
+        while not page["exhausted"]:
+            page = get(f"records?{query}&before={page['from']}")
+
+    timed("the newest rows", lambda: get("records"), 100)
+    middle = get("records")["to"] // 2
+    timed("rows from the middle", lambda: get(f"records?before={middle}"), 100)
+    timed("counting them all", count)
+    timed("a search through them all", lambda: scan("search=file7.c"))
+    timed("the same for a word in every record but in no row", lambda: scan("search=default"))
+    timed("finding the denials", lambda: scan("topic=denied"))
+    # The page asks for all of this at once.
+    with ThreadPoolExecutor() as pool:
+        pool.submit(get, "audit")
+        pool.submit(scan, "search=file7.c")
+        timed("rows meanwhile, during a search and a check", lambda: get("records"), 100)

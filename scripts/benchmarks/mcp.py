@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Mapping
 
-from .lab import BUILT, REPOSITORY, Argv, Lab
+from .lab import BUILT, REPOSITORY, RUN, Argv, Lab
 
 REFERENCE = "@modelcontextprotocol/server-filesystem"
 VERSION = "2026.8.31"
@@ -80,16 +80,40 @@ def run(lab: Lab) -> None:
 
 def large_tree(lab: Lab) -> None:
     lab.project(10_000)
-    grep = ["grep", "-rn", "--exclude-dir=.git", "line 9999$", "."]
-    with Client(lab, OURS) as ours:
-        search = statistics.median(ours.call("search", {"pattern": "line 9999$"}) for _ in range(9))
-    lab.ratio("`search` in 10,000 files / `grep -r`", search, lab.time({"": grep}, runs=3)[""])
+    search(lab, "a text", "line 9999$")
+    # No text in this one could be looked for first.
+    search(lab, "a pattern", r"[a-z]+\s[09]{4}$")
 
-    record = ["septum", "run", "--record", "--", *grep]
-    times = lab.time({"run": ["septum", "run", "--", *grep], "record": record}, runs=1, rounds=5)
-    lab.ratio("`run --record` / `run`, of that `grep`", times["record"], times["run"])
-    replay = lab.time({"": ["septum", "replay"]}, runs=1, rounds=5)[""]
-    lab.ratio("`replay` / `run`, of that `grep`", replay, times["run"])
+    grep = ["grep", "-rn", "--exclude-dir=.git", "line 9999$", "."]
+    commands = {"run": [*RUN, *grep], "record": ["septum", "run", "--record", "--", *grep]}
+    # Without an earlier recording, no content is shared.
+    commands["first"] = commands["record"]
+    commands["replay"] = ["septum", "replay"]
+    commands["copy"] = ["sh", "-c", "cp -a . ../copy && rm -rf ../copy"]
+    forget = {"first": "rm -f ~/.local/state/septum/projects/*/latest-recording"}
+    times = lab.time(commands, runs=1, rounds=5, prepare=forget)
+    lab.ratio("`run --record` / `run`, of `grep -r` in those files", times["record"], times["run"])
+    lab.ratio("the same for a project's first recording", times["first"], times["run"])
+    lab.ratio("`replay` / `run`, of that `grep`", times["replay"], times["run"])
+    lab.ratio("`replay` / copying and removing the tree", times["replay"], times["copy"])
+
+
+def search(lab: Lab, kind: str, pattern: str) -> None:
+    """A session's first search also fills the kernel's caches for the box's view of the tree."""
+    grep = ["grep", "-rnE", "--exclude-dir=.git", pattern, "."]
+    first, later, theirs = [], [], []
+    for _ in range(5):
+        with Client(lab, OURS) as ours:
+            first.append(ours.call("search", {"pattern": pattern}))
+            later += [ours.call("search", {"pattern": pattern}) for _ in range(3)]
+        for _ in range(3):
+            # Into a pipe: with its output on /dev/null, grep stops at the first match.
+            began = time.perf_counter()
+            lab.output(grep)
+            theirs.append(time.perf_counter() - began)
+    name, base = f"`search` for {kind} in 10,000 files / `grep -r`", statistics.median(theirs)
+    lab.ratio(name, statistics.median(later), base, 1)
+    lab.ratio("the same for a session's first search", statistics.median(first), base)
 
 
 def first_call(lab: Lab, server: Argv, call: Call) -> float:

@@ -200,7 +200,6 @@ impl Failure {
 
 impl<E: std::error::Error> From<E> for Failure {
     fn from(error: E) -> Self {
-        let causes = std::iter::successors(error.source(), |cause| cause.source());
-        Self::Error(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+        Self::Error(septum_policy::text::with_causes(&error))
     }
 }

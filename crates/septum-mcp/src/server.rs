@@ -13,12 +13,14 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use septum_policy::text::escape;
 use septum_run::Run;
+use tokio::runtime::Runtime;
 use tokio::sync::{Mutex, oneshot};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, interval_at};
 
 use crate::reply::Reply;
 use crate::session::{Call, Pace, Session};
+use crate::wrap::Link;
 use crate::{Error, provenance, stdio};
 
 const INSTRUCTIONS: &str = "These tools work in a sandbox, under a policy that a person wrote. \
@@ -34,50 +36,70 @@ type Desk = Arc<RwLock<Option<Session>>>;
 /// Serves a client on the standard streams until it leaves or the run is stopped. Gives the run
 /// back to be finished, with nothing going on in it.
 pub fn serve(session: Session) -> (Option<Run>, Result<(), Error>) {
+    let prepare = || Ok((session.runtime().map_or_else(runtime, Ok)?, stdio::Flags::save()?));
+    let (runtime, _flags) = match prepare() {
+        Ok(prepared) => prepared,
+        Err(error) => return (Some(session.close()), Err(error)),
+    };
     let instructions = format!("{INSTRUCTIONS}{}", session.briefing());
-    let stopped = session.run().waiter();
+    let (stopped, direct) = (session.run().waiter(), session.direct_link());
     let desk = Arc::new(RwLock::new(Some(session)));
-    let served = converse(
-        Server { desk: desk.clone(), instructions, turn: Mutex::new(()), busy: Arc::default() },
-        stopped,
-    );
-    // Every call was cancelled when its request was dropped, so this is a short wait.
-    let session = desk.write().take();
-    (session.map(Session::close), served)
+    let (turn, busy) = Default::default();
+    let server = Server { desk: desk.clone(), instructions, direct, turn, busy };
+    let served = runtime.block_on(converse(server, stopped));
+    // Each request is cancelled, so its call is soon over. A read of standard input may never
+    // return, so the runtime's threads are not awaited.
+    let take = move || desk.write().take();
+    let run = match Arc::try_unwrap(runtime) {
+        Ok(own) => {
+            own.shutdown_background();
+            take().map(Session::close)
+        }
+        Err(shared) => {
+            let run =
+                shared.block_on(shared.spawn_blocking(take)).ok().flatten().map(Session::close);
+            Arc::into_inner(shared).into_iter().for_each(Runtime::shutdown_background);
+            run
+        }
+    };
+    (run, served)
 }
 
-fn converse(server: Server, wait_for_stop: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+pub(crate) fn runtime() -> std::io::Result<Arc<Runtime>> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().map(Arc::new)
+}
+
+async fn converse(
+    server: Server,
+    wait_for_stop: impl FnOnce() + Send + 'static,
+) -> Result<(), Error> {
     let (stop, stopped) = oneshot::channel();
     std::thread::Builder::new().spawn(move || {
         wait_for_stop();
         stop.send(())
     })?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let client = |error: &dyn ToString| Error::Client(escape(&error.to_string()).into());
     let serving = async {
-        let (streams, _flags) = stdio::streams()?;
-        match rmcp::serve_server(server, streams).await {
+        match rmcp::serve_server(server, stdio::streams()?).await {
             Ok(running) => running.waiting().await.map(drop).map_err(|error| client(&error)),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(client(&error)),
         }
     };
-    let served = runtime.block_on(async {
-        tokio::select! { served = serving => served, _ = stopped => Ok(()) }
-    });
-    // A read of standard input may never return, so the runtime's threads are not awaited.
-    runtime.shutdown_background();
-    served
+    tokio::select! { served = serving => served, _ = stopped => Ok(()) }
 }
 
 fn at<T>(desk: &Desk, work: impl FnOnce(&Session) -> T) -> Result<T, ErrorData> {
-    let session = desk.read();
+    // A call that waits for a wrapped server drives the other calls meanwhile.
+    let session = desk.read_recursive();
     session.as_ref().map(work).ok_or_else(|| internal("the run has ended"))
 }
 
 struct Server {
     desk: Desk,
     instructions: String,
+    /// Spares a wrapped server's calls a thread, whose waking would take longer than many of them.
+    direct: Option<Link>,
     /// Calls start in the order in which they came. Both locks are fair.
     turn: Mutex<()>,
     /// Held by the one call that may change files.
@@ -149,6 +171,17 @@ impl Server {
         call: Call,
         is_cancelled: impl Fn() -> bool,
     ) -> Result<Arc<Reply>, ErrorData> {
+        if let Some(link) = &self.direct {
+            call.cancelled.fetch_or(is_cancelled(), Ordering::Relaxed);
+            let reply = match at(&self.desk, |session| session.admit(&call))? {
+                Ok(request) => {
+                    let reply = link.call(&call).await;
+                    at(&self.desk, |session| session.judge(&call, request, reply))?
+                }
+                Err(failure) => Err(failure),
+            };
+            return Ok(Arc::new(reply.unwrap_or_else(|failure| failure.into_reply(false))));
+        }
         let turn = self.turn.lock().await;
         let (desk, pace) = (self.desk.clone(), at(&self.desk, |session| session.pace(&call))?);
         let busy = match pace {

@@ -18,7 +18,7 @@ use crate::Error;
 use crate::history::History;
 use crate::reply::{Failure, Reply};
 use crate::tools::{self, Petitions};
-use crate::wrap::Wrapped;
+use crate::wrap::{Link, Wrapped};
 
 /// How often a call that waits looks whether it is still wanted.
 pub const TICK: Duration = Duration::from_millis(25);
@@ -161,7 +161,29 @@ impl Session {
         !self.run.policy().rules.programs.is_empty()
     }
 
+    /// A wrapped server's, on which the client is then served too.
+    pub(crate) fn runtime(&self) -> Option<Arc<tokio::runtime::Runtime>> {
+        self.wrapped.as_ref().map(|wrapped| wrapped.runtime.clone())
+    }
+
+    /// The wrapped server, where [`Self::admit`] and [`Self::judge`] are all that a call needs
+    /// besides, and neither can wait for Rego or a person.
+    pub(crate) fn direct_link(&self) -> Option<Link> {
+        let is_plain = !self.has_rego() && self.run.recording().is_none();
+        self.wrapped.as_ref().filter(|_| is_plain).map(|wrapped| wrapped.link.clone())
+    }
+
     fn attempt(&self, call: &Call) -> Result<Reply, Failure> {
+        let request = self.admit(call)?;
+        let reply = match &self.wrapped {
+            Some(wrapped) => wrapped.call(call),
+            None => tools::call(self, call),
+        };
+        self.judge(call, request, reply)
+    }
+
+    /// Has a call decided, and gives its request.
+    pub(crate) fn admit(&self, call: &Call) -> Result<Request, Failure> {
         let mut request = call.request(Capability::ToolCall, &call.name, "call");
         request.details.args = Some(call.arguments.clone().into());
         if self.run.dir().state() == State::Paused {
@@ -174,11 +196,16 @@ impl Session {
             tools::foresee(self, call, &mut request.details);
         }
         self.authorize(call, &request)?;
-        call.go_on()?;
-        let reply = match &self.wrapped {
-            Some(wrapped) => wrapped.call(call),
-            None => tools::call(self, call),
-        };
+        call.go_on().map(|()| request)
+    }
+
+    /// Has the result of an admitted call decided.
+    pub(crate) fn judge(
+        &self,
+        call: &Call,
+        mut request: Request,
+        reply: Result<Reply, Failure>,
+    ) -> Result<Reply, Failure> {
         // An error can quote content too, so the rules see it like any result.
         let reply = match reply {
             Err(Failure::Error(message)) => Failure::Error(message).into_reply(false),

@@ -17,8 +17,7 @@ pub type Streams = (Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send
 /// Dropping it makes the streams block again, for whoever shares them.
 pub struct Flags([(BorrowedFd<'static>, OFlags); 2]);
 
-pub fn streams() -> io::Result<(Streams, Flags)> {
-    let flags = Flags([(stdin(), fcntl_getfl(stdin())?), (stdout(), fcntl_getfl(stdout())?)]);
+pub fn streams() -> io::Result<Streams> {
     let input: Box<dyn AsyncRead + Send + Unpin> = match copy(stdin())? {
         (FileType::Fifo, fd) => Box::new(pipe::Receiver::from_owned_fd(fd)?),
         (FileType::Socket, fd) => Box::new(socket(fd)?),
@@ -29,7 +28,13 @@ pub fn streams() -> io::Result<(Streams, Flags)> {
         (FileType::Socket, fd) => Box::new(socket(fd)?),
         _ => Box::new(tokio::io::stdout()),
     };
-    Ok(((input, output), flags))
+    Ok((input, output))
+}
+
+impl Flags {
+    pub fn save() -> io::Result<Self> {
+        Ok(Self([(stdin(), fcntl_getfl(stdin())?), (stdout(), fcntl_getfl(stdout())?)]))
+    }
 }
 
 impl Drop for Flags {

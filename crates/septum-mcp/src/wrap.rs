@@ -3,6 +3,7 @@
 
 use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -34,11 +35,19 @@ const GRACE: Duration = Duration::from_secs(1);
 const MOST_PAGES: usize = 100;
 
 pub struct Wrapped {
-    peer: Peer<RoleClient>,
+    pub link: Link,
     service: Mutex<Option<RunningService<RoleClient, ()>>>,
     child: Child,
+    /// It has no thread of its own: whoever waits for the server drives it. The client is served
+    /// on it too, so that a call passes through without waking another.
+    pub runtime: Arc<Runtime>,
+}
+
+/// Takes calls to the server.
+#[derive(Clone)]
+pub struct Link {
+    peer: Peer<RoleClient>,
     source: String,
-    runtime: Runtime,
 }
 
 impl Wrapped {
@@ -56,7 +65,7 @@ impl Wrapped {
 
     pub fn list(&self) -> Result<Vec<Tool>, Failure> {
         let listing = async {
-            timeout(START_LIMIT, self.peer.list_all_tools_with_max_pages(MOST_PAGES)).await
+            timeout(START_LIMIT, self.link.peer.list_all_tools_with_max_pages(MOST_PAGES)).await
         };
         let mut tools = self.runtime.block_on(listing)??.items;
         tools.retain(|tool| escape(&tool.name) == tool.name);
@@ -65,44 +74,14 @@ impl Wrapped {
             let mut described = json!(tool);
             reveal(&mut described);
             described["_meta"] =
-                json!({ "septum/trust": "untrusted", "septum/source": escape(&self.source) });
+                json!({ "septum/trust": "untrusted", "septum/source": escape(&self.link.source) });
             serde_json::from_value(described)
         });
         Ok(cleaned.collect::<Result<_, _>>()?)
     }
 
     pub fn call(&self, call: &Call) -> Result<Reply, Failure> {
-        let request =
-            CallToolRequestParams::new(call.name.clone()).with_arguments(call.arguments.clone());
-        let cancelled = async {
-            while !call.is_cancelled() {
-                sleep(TICK).await;
-            }
-        };
-        // Dropping the request tells the server that it is cancelled.
-        let response = self.runtime.block_on(async {
-            tokio::select! {
-                response = timeout(CALL_LIMIT, self.peer.call_tool_once(request)) => response.ok(),
-                () = cancelled => None,
-            }
-        });
-        call.go_on()?;
-        let reply = Reply::from(format!("{}:{}", self.source, call.name));
-        let problem = match response {
-            Some(Ok(CallToolResponse::Complete(result))) => return Ok(unpack(reply, result)),
-            Some(Ok(_)) => {
-                "the server asked for input or made a task, and neither is passed on".into()
-            }
-            Some(Err(error))
-                if matches!(error, rmcp::ServiceError::TransportClosed)
-                    || self.peer.is_transport_closed() =>
-            {
-                "the server has ended".into()
-            }
-            Some(Err(error)) => error.to_string(),
-            None => format!("the server did not answer in {CALL_LIMIT:?}"),
-        };
-        Ok(Reply { failed: true, ..reply.part("error", problem) })
+        self.runtime.block_on(self.link.call(call))
     }
 
     pub fn close(&self) {
@@ -119,10 +98,7 @@ impl Wrapped {
         way: ClientLifecycleMode,
     ) -> Result<Self, (Error, bool)> {
         let spawn = || {
-            let runtime = tokio::runtime::Builder::new_multi_thread()
-                .worker_threads(1)
-                .enable_all()
-                .build()?;
+            let runtime = crate::server::runtime()?;
             let ((input, to_input), (output, to_output), (errors, to_errors)) =
                 (io::pipe()?, io::pipe()?, io::pipe()?);
             let streams = [OwnedFd::from(input), to_output.into(), to_errors.into()].map(Some);
@@ -149,10 +125,9 @@ impl Wrapped {
                     argv.first().and_then(|it| it.rsplit('/').next()).unwrap_or_default()
                 );
                 return Ok(Self {
-                    peer: service.peer().clone(),
+                    link: Link { peer: service.peer().clone(), source },
                     service: Some(service).into(),
                     child,
-                    source,
                     runtime,
                 });
             }
@@ -171,6 +146,40 @@ impl Wrapped {
         let ended =
             exit.map(|exit| exit.remark.unwrap_or(format!("it ended with status {}", exit.status)));
         Err((Error::Wrapped { cause: ended.unwrap_or(escape(&cause).into()), status }, refused))
+    }
+}
+
+impl Link {
+    pub async fn call(&self, call: &Call) -> Result<Reply, Failure> {
+        let request =
+            CallToolRequestParams::new(call.name.clone()).with_arguments(call.arguments.clone());
+        let cancelled = async {
+            while !call.is_cancelled() {
+                sleep(TICK).await;
+            }
+        };
+        // Dropping the request tells the server that it is cancelled.
+        let response = tokio::select! {
+                response = timeout(CALL_LIMIT, self.peer.call_tool_once(request)) => response.ok(),
+                () = cancelled => None,
+        };
+        call.go_on()?;
+        let reply = Reply::from(format!("{}:{}", self.source, call.name));
+        let problem = match response {
+            Some(Ok(CallToolResponse::Complete(result))) => return Ok(unpack(reply, result)),
+            Some(Ok(_)) => {
+                "the server asked for input or made a task, and neither is passed on".into()
+            }
+            Some(Err(error))
+                if matches!(error, rmcp::ServiceError::TransportClosed)
+                    || self.peer.is_transport_closed() =>
+            {
+                "the server has ended".into()
+            }
+            Some(Err(error)) => error.to_string(),
+            None => format!("the server did not answer in {CALL_LIMIT:?}"),
+        };
+        Ok(Reply { failed: true, ..reply.part("error", problem) })
     }
 }
 

@@ -37,8 +37,7 @@ pub enum Error {
 impl Error {
     /// The message with all its causes, for another process or a record.
     pub fn chain(&self) -> String {
-        let causes = std::iter::successors(Some(self as &dyn std::error::Error), |e| e.source());
-        causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+        septum_policy::text::with_causes(self)
     }
 }
 

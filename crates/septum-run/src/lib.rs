@@ -35,6 +35,7 @@ pub mod record;
 pub mod review;
 mod sandbox;
 mod scratch;
+mod spread;
 #[doc(hidden)]
 pub mod store;
 mod supervisor;
@@ -47,6 +48,8 @@ pub use limits::{Limit, Usage};
 pub use sandbox::{Builder, Sandbox};
 pub use septum_changes::Outcome;
 pub use septum_jail::Stdio;
+#[doc(hidden)]
+pub use spread::spread;
 pub use supervisor::{Check, Ending, StepReport};
 #[doc(hidden)]
 pub use supervisor::{Run, Setup, recover};

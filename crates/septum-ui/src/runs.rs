@@ -127,7 +127,7 @@ fn is_starting(run: &RunDir) -> bool {
 
 fn describe(run: &RunDir) -> Value {
     let meta = run.meta();
-    let mut listing = meta.listing();
+    let mut listing = json!(meta.listing());
     listing["command"] = command_line(&meta.command).into();
     listing
 }

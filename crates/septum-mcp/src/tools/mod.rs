@@ -6,6 +6,7 @@ mod commands;
 mod edit;
 mod find;
 mod git;
+mod pattern;
 mod place;
 mod read;
 mod step;

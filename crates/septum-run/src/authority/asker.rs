@@ -4,12 +4,13 @@ use std::time::SystemTime;
 
 use parking_lot::MutexGuard;
 use septum_audit::Event;
+use septum_policy::text::with_causes;
 use septum_policy::{
     Allowed, Authorize, Decision, Denied, HostName, Objections, Reach, Request, Standing, Subject,
     Verdict, decide,
 };
 
-use super::{Authority, Error, State, Waiting, with_causes};
+use super::{Authority, Error, State, Waiting};
 
 /// The run, or one of its commands, as one who asks.
 pub struct Asker {

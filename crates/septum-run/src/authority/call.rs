@@ -1,8 +1,9 @@
 //! What another process may ask of a run's authority, over the control socket.
 
+use septum_policy::text::with_causes;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Authority, LeaseInfo, LeaseTerms, Pending, with_causes};
+use super::{Answer, Authority, LeaseInfo, LeaseTerms, Pending};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -17,6 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use septum_audit::{Event, Log};
+use septum_policy::text::with_causes;
 use septum_policy::{Lease, NetRule, Policy, Subject};
 
 pub use approvals::{Answer, Pending};
@@ -179,9 +180,4 @@ impl Authority {
         }
         error.into()
     }
-}
-
-fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

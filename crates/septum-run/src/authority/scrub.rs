@@ -139,11 +139,13 @@ fn is_token(byte: u8) -> bool {
 }
 
 fn sounds_secret(name: &str) -> bool {
-    const ENDINGS: [&str; 10] = [
+    const ENDINGS: [&str; 12] = [
         "token",
         "secret",
         "password",
         "passwd",
+        "_pass",
+        "_pwd",
         "passphrase",
         "key",
         "credentials",

@@ -3,12 +3,13 @@
 //! An approval is no token that could be shown again: it wakes the one request that raised the
 //! question, which is then decided once more against the leases as they stand.
 
+use septum_policy::text::with_causes;
 use septum_policy::{Allowed, Decision, Denied, Lease, Objections, Request, Subject, decide, text};
 use serde_json::json;
 
 use super::approvals::Raised;
 use super::asker::unrecorded;
-use super::{Answer, Authority, Error, LeaseInfo, LeaseTerms, State, with_causes};
+use super::{Answer, Authority, Error, LeaseInfo, LeaseTerms, State};
 
 /// A request that a rule asks about. Dropping it withdraws the question.
 pub struct Waiting {

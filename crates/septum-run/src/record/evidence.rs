@@ -73,7 +73,7 @@ impl Evidence {
     pub fn put(&self, bytes: &[u8]) -> io::Result<Digest> {
         let mut bytes = bytes.to_vec();
         self.mask(&mut bytes);
-        let digest = hex::encode(Sha256::digest(&bytes));
+        let digest = digest_of(&bytes);
         let path = self.directory.join(&digest);
         if !path.exists() {
             let mut draft = self.draft()?;
@@ -88,8 +88,8 @@ impl Evidence {
     }
 
     /// Stores a file as it is, sharing the copy that an `earlier` store has.
-    pub fn put_file(&self, mut file: File, earlier: &Self) -> io::Result<Digest> {
-        let digest = copy(&file, io::sink())?;
+    pub fn put_file(&self, mut file: impl Read + Seek, earlier: &Self) -> io::Result<Digest> {
+        let digest = copy(&mut file, io::sink())?;
         let path = self.directory.join(&digest);
         if path.exists() || fs::hard_link(earlier.directory.join(&digest), &path).is_ok() {
             return Ok(digest);
@@ -198,6 +198,10 @@ impl Track {
         self.0.by_ref().take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
         postcard::from_bytes(&bytes).map(Some).map_err(io::Error::other)
     }
+}
+
+pub fn digest_of(bytes: &[u8]) -> Digest {
+    hex::encode(Sha256::digest(bytes))
 }
 
 /// Copies all of `from`, and gives its digest.

@@ -15,7 +15,8 @@ use serde_json::{Map, Value};
 
 use crate::Network;
 
-pub const VERSION: u64 = 1;
+/// Version 1 has no packs, and lists a tree as its nodes alone.
+pub const VERSION: u64 = 2;
 
 /// The `outcome` of an audit record that names an entry.
 pub const RECORDED: &str = "recorded";
@@ -56,7 +57,7 @@ pub struct Start {
     pub search_path: Option<Word>,
     pub env: Vec<(Word, Word)>,
     pub stand_ins: BTreeMap<String, String>,
-    /// Where the box has each tree, and its list of [`Node`]s. The first is the project.
+    /// Where the box has each tree, and its list of [`Part`]s. The first is the project.
     pub trees: Vec<(Word, Digest)>,
 }
 
@@ -137,6 +138,14 @@ pub struct Exchange {
     pub track: Digest,
 }
 
+/// Neighbouring entries of a tree, in the order of a walk.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Part {
+    /// The contents of its small files, one after another.
+    pub pack: Option<Digest>,
+    pub nodes: Vec<Node>,
+}
+
 /// One entry of a tree.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Node {
@@ -144,6 +153,8 @@ pub struct Node {
     pub content: Content,
     pub mode: u32,
     pub mtime: (i64, i64),
+    /// The length of a file that is in its part's pack. Any other is a piece of its own.
+    pub packed: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ mod input;
 mod journal;
 mod linked;
 mod replay;
+mod restore;
 mod streams;
 mod tape;
 mod tree;

@@ -1,78 +1,84 @@
-//! A tree at the start of a run, what differs at its end, and a copy for a replay.
+//! A tree at the start of a run, and what differs at its end.
 //!
 //! Trees are read through the box, so a recording has stand-ins for secrets and no hidden file.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File, Permissions};
-use std::io::{self, Seek};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::ffi::OsString;
+use std::fs::File;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{self, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, Stat, Timespec, Timestamps};
+use rustix::fs::{FileType, Stat};
 
 use super::View;
 use super::evidence::{self, Evidence};
-use super::format::{Change, Content, Digest, Node, Word};
+use super::format::{Change, Content, Digest, Node, Part, Word};
+use crate::spread;
 
 /// Larger results are compared by digest alone.
 const SMALL: i64 = 1 << 20;
+/// A file up to this size is read sooner than a piece of its own could be linked.
+const PACKED: i64 = 32 << 10;
+/// How many entries a part has on average, and at most.
+const PART: (u64, usize) = (128, 512);
 
 pub struct Snapshot {
     view: View,
-    entries: BTreeMap<PathBuf, (Content, Stat)>,
+    entries: HashMap<OsString, (Content, Stat)>,
     pub digest: Digest,
 }
 
 impl Snapshot {
     pub fn take(view: View, evidence: &Evidence, earlier: &Evidence) -> io::Result<Self> {
-        let mut entries = BTreeMap::new();
-        view.walk(Path::new(""), |path, stat| {
-            let content = content(&view, path, stat, |file| evidence.put_file(file, earlier))?;
-            entries.extend(content.map(|content| (path.to_owned(), (content, *stat))));
-            io::Result::Ok(true)
-        })?;
-        let node = |(path, (content, stat)): (&PathBuf, &(Content, Stat))| Node {
-            path: Word::new(path),
-            content: content.clone(),
-            mode: permissions(stat),
-            mtime: (stat.st_mtime, stat.st_mtime_nsec as i64),
-        };
-        let digest = evidence.put_json(&entries.iter().map(node).collect::<Vec<_>>())?;
-        Ok(Self { view, entries, digest })
+        let taken = in_parts(&view, |found| keep(&view, found, evidence, earlier));
+        let (parts, stats): (Vec<_>, Vec<_>) = taken.into_iter().collect::<io::Result<_>>()?;
+        let digest = evidence.put_json(&parts)?;
+        Ok(Self::new(view, parts, stats, digest))
     }
 
-    /// The tree that `digest` lists, of which `view` shows an untouched copy.
-    pub fn restored(view: View, evidence: &Evidence, digest: &str) -> io::Result<Self> {
-        let mut entries = BTreeMap::new();
-        for Node { path, content, .. } in evidence.read_json::<Vec<Node>>(digest)? {
-            let stat = view.stat(&path.path())?;
-            entries.insert(path.path(), (content, stat));
-        }
-        Ok(Self { view, entries, digest: digest.into() })
+    /// The tree of `parts`, of which `view` shows an untouched copy.
+    pub fn restored(view: View, parts: Vec<Part>, digest: Digest) -> io::Result<Self> {
+        let inspect = |parts: Vec<&Part>| {
+            let (nodes, mut nearby) = (parts.iter().flat_map(|part| &part.nodes), view.nearby());
+            nodes.map(|node| nearby.with(&node.path.path(), View::stat)).collect()
+        };
+        let ((), stats) = spread(|push| parts.iter().for_each(|part| push(part, true)), inspect);
+        let stats = stats.into_iter().collect::<io::Result<_>>()?;
+        Ok(Self::new(view, parts, stats, digest))
     }
 
     pub fn root(&self) -> &Path {
         self.view.root()
     }
 
+    fn new(view: View, parts: Vec<Part>, stats: Vec<Vec<Stat>>, digest: Digest) -> Self {
+        let mut entries = HashMap::with_capacity(stats.iter().map(Vec::len).sum());
+        let nodes = parts.into_iter().flat_map(|part| part.nodes).zip(stats.into_iter().flatten());
+        entries.extend(nodes.map(|(node, stat)| (node.path.os(), (node.content, stat))));
+        Self { view, entries, digest }
+    }
+
     /// What differs now, whatever the gate has made of it. Each path starts with `prefix`.
     fn changes(&self, prefix: &Path, evidence: &Evidence) -> io::Result<Vec<Change>> {
         let view = &self.view;
         let is_ignored = view.ignored();
-        let (mut changes, mut gone) = (Vec::new(), self.entries.clone());
+        let mut gone: HashMap<_, _> = self.entries.iter().map(|(path, it)| (&**path, it)).collect();
+        let mut changes = Vec::new();
         let mut note = |path: &Path, now, ignored| {
             changes.push(Change { path: Word::new(prefix.join(path)), now, ignored });
         };
-        view.walk(Path::new(""), |path, stat| {
-            let before = gone.remove(path);
-            if before.as_ref().is_some_and(|(_, then)| identity(then) == identity(stat)) {
-                return Ok(true);
+        for (path, stat) in in_parts(view, |found| found).iter().flatten() {
+            let before = gone.remove(path.as_os_str());
+            if before.is_some_and(|(_, then)| identity(then) == identity(stat)) {
+                continue;
             }
+            let before = before.map(|(content, then)| (content.clone(), permissions(then)));
             let ignored = is_ignored(path, FileType::from_raw_mode(stat.st_mode).is_dir());
             let now = content(view, path, stat, |mut file| {
                 let digest = evidence::copy(&file, io::sink())?;
-                let untouched =
-                    matches!(&before, Some((Content::File(then), _)) if *then == digest);
+                let untouched = before == Some((Content::File(digest.clone()), permissions(stat)));
                 if untouched || ignored || stat.st_size > SMALL {
                     return Ok(digest);
                 }
@@ -82,13 +88,12 @@ impl Snapshot {
                 draft.seal()
             })?;
             let now = now.map(|content| (content, permissions(stat)));
-            if now != before.map(|(content, then)| (content, permissions(&then))) {
+            if now != before {
                 note(path, now, ignored);
             }
-            io::Result::Ok(true)
-        })?;
+        }
         for (path, (content, _)) in gone {
-            note(&path, None, is_ignored(&path, content == Content::Directory));
+            note(path.as_ref(), None, is_ignored(path.as_ref(), *content == Content::Directory));
         }
         Ok(changes)
     }
@@ -104,33 +109,55 @@ pub fn changes(snapshots: &[Snapshot], evidence: &Evidence) -> io::Result<Vec<Ch
     Ok(changes)
 }
 
-/// Makes the tree that `digest` lists at `root`, which must not exist.
-pub fn restore(evidence: &Evidence, digest: &str, root: &Path) -> io::Result<()> {
-    let nodes: Vec<Node> = evidence.read_json(digest)?;
-    for Node { path, content, .. } in &nodes {
-        let path = root.join(path.path());
-        match content {
-            Content::Directory => fs::create_dir(path)?,
-            Content::File(digest) => evidence.read_into(digest, File::create_new(path)?)?,
-            Content::Link(target) => symlink(target.path(), path)?,
-            Content::Fifo => rustix::fs::mkfifoat(CWD, path, Mode::RUSR)?,
-            Content::Unreadable => drop(File::create_new(path)?),
-        }
-    }
-    // Children first: their directory may be closed to its owner, and its time must come last.
-    for Node { path, content, mode, mtime: (tv_sec, tv_nsec) } in nodes.into_iter().rev() {
-        let (path, time) = (root.join(path.path()), Timespec { tv_sec, tv_nsec });
-        let times = Timestamps { last_access: time, last_modification: time };
-        rustix::fs::utimensat(CWD, &path, &times, AtFlags::SYMLINK_NOFOLLOW)?;
-        match content {
-            Content::Link(_) => {}
-            Content::Unreadable => {
-                fs::set_permissions(path, Permissions::from_mode(mode & !0o444))?
+/// Gives `work` every entry of a tree. A part ends where a path says so, and not after a count: a
+/// new file then changes one part, and the packs of all others are shared with the last recording.
+fn in_parts<R: Send>(view: &View, work: impl Fn(Vec<(PathBuf, Stat)>) -> R + Sync) -> Vec<R> {
+    let (hasher, mut length) = (BuildHasherDefault::<DefaultHasher>::new(), 0);
+    let list = |push: &mut dyn FnMut(PathBuf, bool)| {
+        view.walk(Path::new(""), |path, _| {
+            let is_last =
+                length == PART.1 || hasher.hash_one(path.as_os_str()).is_multiple_of(PART.0);
+            length = if is_last { 0 } else { length + 1 };
+            push(path.to_owned(), is_last);
+            Ok::<_, Infallible>(true)
+        })
+    };
+    let inspect = |paths: Vec<PathBuf>| {
+        let mut nearby = view.nearby();
+        let stat = |path: PathBuf| nearby.with(&path, View::stat).ok().map(|stat| (path, stat));
+        work(paths.into_iter().filter_map(stat).collect())
+    };
+    spread(list, inspect).1
+}
+
+/// Stores the files of one part.
+fn keep(
+    view: &View,
+    found: Vec<(PathBuf, Stat)>,
+    evidence: &Evidence,
+    earlier: &Evidence,
+) -> io::Result<(Part, Vec<Stat>)> {
+    let (mut pack, mut nodes, mut stats) = (Vec::new(), Vec::new(), Vec::new());
+    let mut nearby = view.nearby();
+    for (path, stat) in found {
+        let mut packed = None;
+        let store = |file: File| {
+            if stat.st_size > PACKED {
+                return evidence.put_file(file, earlier);
             }
-            _ => fs::set_permissions(path, Permissions::from_mode(mode))?,
+            let start = pack.len();
+            pack.reserve(stat.st_size as usize);
+            packed = Some(file.take(stat.st_size as u64).read_to_end(&mut pack)?);
+            Ok(evidence::digest_of(&pack[start..]))
+        };
+        if let Some(content) = nearby.with(&path, |view, name| content(view, name, &stat, store))? {
+            let (mode, mtime) = (permissions(&stat), (stat.st_mtime, stat.st_mtime_nsec as i64));
+            nodes.push(Node { path: Word::new(path), content, mode, mtime, packed });
+            stats.push(stat);
         }
     }
-    Ok(())
+    let pack = (!pack.is_empty()).then(|| evidence.put_file(Cursor::new(pack), earlier));
+    Ok((Part { pack: pack.transpose()?, nodes }, stats))
 }
 
 /// `None` for a socket or a device.

@@ -8,7 +8,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
-use rustix::fs::{Dir, FileType, Mode, OFlags, ResolveFlags, Stat};
+use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::Errno;
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 use septum_project::{Files, Git, Ignores, Kind};
@@ -23,6 +23,12 @@ pub struct View {
     fd: OwnedFd,
 }
 
+/// For one file after another: it keeps their directory open, which spares each the way there.
+pub struct Nearby<'a> {
+    tree: &'a View,
+    last: Option<View>,
+}
+
 impl View {
     /// The tree at `root` in the file system whose `/` is `top`.
     pub fn new(top: impl AsFd, root: &Path) -> io::Result<Self> {
@@ -34,6 +40,10 @@ impl View {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub fn nearby(&self) -> Nearby<'_> {
+        Nearby { tree: self, last: None }
     }
 
     pub fn open_with(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
@@ -54,7 +64,11 @@ impl View {
     }
 
     pub fn stat(&self, path: &Path) -> io::Result<Stat> {
-        Ok(rustix::fs::fstat(self.open_with(path, OFlags::PATH)?)?)
+        let name = path.as_os_str().as_bytes();
+        if name.contains(&b'/') || matches!(name, b"" | b"..") {
+            return Ok(rustix::fs::fstat(self.open_with(path, OFlags::PATH)?)?);
+        }
+        as_workload(|| Ok(rustix::fs::statat(&self.fd, path, AtFlags::SYMLINK_NOFOLLOW)?))
     }
 
     /// The text of a link.
@@ -96,15 +110,20 @@ impl View {
     pub fn walk<E>(
         &self,
         top: &Path,
-        mut visit: impl FnMut(&Path, &Stat) -> Result<bool, E>,
+        mut visit: impl FnMut(&Path, FileType) -> Result<bool, E>,
     ) -> Result<(), E> {
-        let mut left = vec![top.to_owned()];
-        while let Some(path) = left.pop() {
-            if let Ok(stat) = self.stat(&path)
-                && visit(&path, &stat)?
-                && FileType::from_raw_mode(stat.st_mode).is_dir()
+        let mut left = vec![(top.to_owned(), FileType::Unknown)];
+        while let Some((path, kind)) = left.pop() {
+            let kind = match kind {
+                FileType::Unknown => self.stat(&path).map(|it| FileType::from_raw_mode(it.st_mode)),
+                known => Ok(known),
+            };
+            if let Ok(kind) = kind
+                && visit(&path, kind)?
+                && kind.is_dir()
             {
-                left.extend(self.names(&path).iter().rev().map(|name| path.join(name)));
+                let entries = self.entries(&path).into_iter().rev();
+                left.extend(entries.map(|(name, kind)| (path.join(name), kind)));
             }
         }
         Ok(())
@@ -121,15 +140,16 @@ impl View {
         }
     }
 
-    fn names(&self, directory: &Path) -> Vec<OsString> {
+    fn entries(&self, directory: &Path) -> Vec<(OsString, FileType)> {
         let listing = self.open_with(directory, OFlags::DIRECTORY).and_then(|fd| Ok(Dir::new(fd)?));
-        let entries = listing.into_iter().flatten().map_while(Result::ok);
-        let name =
-            |entry: rustix::fs::DirEntry| OsStr::from_bytes(entry.file_name().to_bytes()).into();
-        let mut names: Vec<OsString> = entries.map(name).collect();
-        names.retain(|name| name != "." && name != "..");
-        names.sort();
-        names
+        let mut entries: Vec<(OsString, _)> = (listing.into_iter().flatten().map_while(Result::ok))
+            .map(|entry| {
+                (OsStr::from_bytes(entry.file_name().to_bytes()).into(), entry.file_type())
+            })
+            .collect();
+        entries.retain(|(name, _)| name != "." && name != "..");
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries
     }
 
     fn inside<T>(&self, path: &Path, act: fn(&Self, &Path) -> io::Result<T>) -> Option<T> {
@@ -137,15 +157,32 @@ impl View {
     }
 }
 
+impl Nearby<'_> {
+    /// Does `act` with the view of the directory that `path` is in, and its name there.
+    pub fn with<T>(
+        &mut self,
+        path: &Path,
+        act: impl FnOnce(&View, &Path) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let Some((parent, name)) = path.parent().zip(path.file_name()) else {
+            return act(self.tree, path);
+        };
+        let directory =
+            match self.last.take().filter(|last| last.root.as_os_str() == parent.as_os_str()) {
+                Some(last) => last,
+                None => {
+                    let fd = self.tree.open_with(parent, OFlags::PATH | OFlags::DIRECTORY)?;
+                    View { root: parent.to_owned(), fd }
+                }
+            };
+        act(self.last.insert(directory), name.as_ref())
+    }
+}
+
 /// For git's ignore rules. What the workload could not read does not exist.
 impl Files for View {
     fn kind(&self, path: &Path) -> septum_project::Result<Option<Kind>> {
-        Ok(self.inside(path, Self::stat).map(|stat| match FileType::from_raw_mode(stat.st_mode) {
-            FileType::Directory => Kind::Dir,
-            FileType::RegularFile => Kind::File { executable: stat.st_mode & 0o111 != 0 },
-            FileType::Symlink => Kind::Link,
-            _ => Kind::Other,
-        }))
+        Ok(self.inside(path, Self::stat).as_ref().map(Kind::of))
     }
 
     fn open(&self, path: &Path) -> septum_project::Result<Option<File>> {
@@ -157,7 +194,8 @@ impl Files for View {
     }
 
     fn list(&self, path: &Path) -> septum_project::Result<Vec<OsString>> {
-        Ok(self.inside(path, |view, path| Ok(view.names(path))).unwrap_or_default())
+        let entries = self.inside(path, |view, path| Ok(view.entries(path))).unwrap_or_default();
+        Ok(entries.into_iter().map(|(name, _)| name).collect())
     }
 }
 

@@ -3,6 +3,7 @@
 //! Appending is cheaper than replacing a file, and two processes that change different fields
 //! cannot lose each other's change.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::{self, File};
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use rustix::rand::{GetRandomFlags, getrandom};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::error::{During, Error, Result, if_present};
 
@@ -71,21 +72,39 @@ impl fmt::Display for State {
 
 impl Meta {
     /// What `ls` and the dashboard show.
-    pub fn listing(&self) -> Value {
-        json!({
-            "id": self.id,
-            "name": self.name,
-            "state": self.state,
-            "fingerprint": self.fingerprint,
-            "limits": self.limits,
-            "mode": self.mode,
-            "tenant": self.tenant,
-            "project": self.project.to_string_lossy(),
-            "command": self.command,
-            "started": self.started,
-            "ended": self.ended,
-            "exit": self.exit,
-        })
+    pub fn listing(&self) -> impl Serialize {
+        #[derive(Serialize)]
+        struct Listing<'a> {
+            id: &'a str,
+            name: &'a Option<String>,
+            state: State,
+            fingerprint: &'a Option<String>,
+            limits: &'a Option<String>,
+            mode: &'a Option<String>,
+            tenant: &'a Option<String>,
+            project: Cow<'a, str>,
+            command: &'a [String],
+            started: Timestamp,
+            ended: Option<Timestamp>,
+            exit: Option<i32>,
+        }
+        let Self { id, name, fingerprint, limits, mode, tenant, command, .. } = self;
+        let Self { state, started, ended, exit, .. } = *self;
+        let project = self.project.to_string_lossy();
+        Listing {
+            id,
+            name,
+            state,
+            fingerprint,
+            limits,
+            mode,
+            tenant,
+            project,
+            command,
+            started,
+            ended,
+            exit,
+        }
     }
 
     pub(super) fn new(project: &Path, name: Option<&str>, command: Vec<String>) -> Result<Self> {

@@ -227,8 +227,11 @@ impl Store {
     }
 
     fn load_all(&self, ids: impl IntoIterator<Item = String>) -> Result<Vec<RunDir>> {
-        let loaded = ids.into_iter().filter_map(|id| RunDir::load(self, &id).transpose());
-        loaded.collect::<Result<_>>().map(newest_first)
+        let ((), loaded) = crate::spread(
+            |push| ids.into_iter().zip(1..).for_each(|(id, count)| push(id, count % 256 == 0)),
+            |ids| Vec::from_iter(ids.iter().filter_map(|id| RunDir::load(self, id).transpose())),
+        );
+        loaded.into_iter().flatten().collect::<Result<_>>().map(newest_first)
     }
 
     /// The id and the project key of each run that has not ended.

@@ -191,3 +191,19 @@ fn bad_arguments_get_a_clear_error_and_change_nothing() {
         "x x\n1\n.: a d locked pipe d: kept"
     );
 }
+
+#[test]
+fn the_pages_of_a_search_through_many_files_are_those_of_grep() {
+    let scene = Scene::new();
+    scene.sh("for d in $(seq 10 19); do mkdir $d; for f in $(seq 100 199); do seq $d $f > $d/$f; done; done").ok();
+    let expected = scene.sh("grep -n '^1.7$' */*").ok().to_owned();
+    let mut client = Client::new(&scene, "", &[]);
+    let (mut found, mut offset) = (String::new(), json!(1));
+    while !offset.is_null() {
+        let page =
+            client.call("search", json!({"pattern": "^1.7$", "offset": offset, "limit": 700}));
+        found += page["matches"].as_str().unwrap();
+        offset = page["next_offset"].clone();
+    }
+    assert_eq!(found.trim_end(), expected);
+}

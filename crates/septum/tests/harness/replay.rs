@@ -233,6 +233,16 @@ fn a_recording_holds_no_secret() {
 }
 
 #[test]
+fn a_password_is_masked_under_its_short_names_too() {
+    let scene = Scene::new();
+    let mut command = scene.command(scene.binary());
+    command.env("DB_PASS", "CANARY-one").env("MYSQL_PWD", "CANARY-two");
+    command.args(["run", "--record", "--env", "DB_PASS", "--env", "MYSQL_PWD", "--", "sh", "-c"]);
+    assert!(Ran::of(command.arg("/bin/echo $DB_PASS $MYSQL_PWD")).ok().contains("CANARY-two"));
+    scene.sh("grep -r CANARY ~/.local/state/septum/runs/*/{evidence,audit.jsonl}").exits(1);
+}
+
+#[test]
 fn only_a_whole_recording_is_replayed() {
     let scene = Scene::with_git();
     scene.run("true").ok();
@@ -240,6 +250,25 @@ fn only_a_whole_recording_is_replayed() {
     scene.septum(&["replay", "nothing"]).exits(125);
     scene.run_with(&["--record"], "cat README").ok();
     scene.septum(&["replay", "--ignore", "("]).exits(125).says("cannot ignore");
-    scene.sh("echo forged > ~/.local/state/septum/runs/*/evidence/$(echo readme | sha256sum | cut -c-64)").ok();
+    scene.sh("grep -rlZa 'readme$' ~/.local/state/septum/runs/*/evidence | xargs -0 sed -i s/readme/forged/").ok();
     scene.septum(&["replay"]).exits(125).says("was changed");
+}
+
+#[test]
+fn a_tree_of_many_packs_comes_back_as_it_was_and_is_stored_once() {
+    let scene = Scene::new();
+    scene.sh("for d in $(seq 20); do mkdir $d; for f in $(seq 100); do seq $d $f > $d/$f; done; done").ok();
+    scene.sh("seq 50000 > large; touch empty; ln -s large link; chmod 751 3; chmod 600 4/4").ok();
+    let describe =
+        "find . -mindepth 1 -printf '%p %m %T@ %l\\n' | sort; find . -type f | sort | xargs cksum";
+    scene.run_with(&["--record"], describe).ok();
+    scene.write("5/new", "new\n");
+    scene.run_with(&["--record"], &format!("{describe}; rm 7/7; echo more >> 8/8")).ok();
+    same(&scene, &["--exact"]);
+    let pieces = |links| {
+        let count =
+            format!("find ~/.local/state/septum/runs/*/evidence -type f -links {links} | wc -l");
+        scene.sh(&count).ok().parse::<usize>().unwrap()
+    };
+    assert!(pieces(2) > 10 && pieces(1) + pieces(2) < 100);
 }

@@ -71,3 +71,27 @@ fn a_wrapped_session_replays() {
     scene.sh("rm server.py saved").ok();
     assert!(scene.septum(&["replay"]).ok().starts_with("same"));
 }
+
+#[test]
+fn a_call_that_waits_does_not_keep_the_run_from_ending() {
+    let asks = "package septum\nask contains \"why not\" if input.tool == \"cat\"";
+    let with_rego = "rules.rego = ['rules.rego']\nrun.ask_timeout = '1h'";
+    for (policy, stopped) in
+        ["", "run.record = true", with_rego].into_iter().flat_map(|it| [(it, true), (it, false)])
+    {
+        let scene = scene();
+        scene.write("../rules.rego", asks);
+        let mut client = Client::new(&scene, policy, &SERVER);
+        client.call("save", json!({"path": "saved"})).ok();
+        // The server reads on until its input is closed.
+        client.begin("cat", json!({"path": "/dev/stdin"}));
+        septum_testkit::eventually("the call", || {
+            scene.septum(&["log", "--json"]).ok().contains("/dev/stdin")
+        });
+        if stopped {
+            scene.septum(&["stop"]).ok();
+        }
+        client.leave().exits(0);
+        assert_eq!(scene.read("saved").unwrap(), "saved", "{policy}");
+    }
+}

@@ -18,16 +18,17 @@ use compare::Judge;
 pub use noise::Noise;
 use parking_lot::Mutex;
 use script::Script;
+use septum_jail::Shell;
 use septum_policy::{Mode, Policy};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use workspace::Workspace;
 
 use super::evidence::Evidence;
-use super::format::{Start, Word};
+use super::format::{Part, Start, Word};
 use super::tape::{Playback, Progress};
 use super::tree::{self, Snapshot};
-use super::{CallResult, View, linked};
+use super::{CallResult, View, linked, restore};
 use crate::blueprint::Environment;
 use crate::error::{At, Error, Result};
 use crate::network::tape::Tape;
@@ -88,9 +89,21 @@ impl Replay {
         let stand_ins = start.stand_ins.clone();
         let playback = Arc::new(Playback { evidence: evidence.clone(), stand_ins, state });
 
+        // Restoring the trees takes threads.
+        let shell = Some(Shell::new()?);
         let workspace = Workspace::new(recorded.store())?;
         let store = Store::at(&workspace.state())?;
-        let trees = restore(&start, &evidence, &workspace, &store)?;
+        let (mut trees, mut listings) = (Vec::new(), Vec::new());
+        for (number, (root, digest)) in start.trees.iter().enumerate() {
+            let copy = workspace.tree(number);
+            listings
+                .push(restore::tree(&evidence, digest, &copy).during("restore the starting tree")?);
+            trees.push((copy, root.path()));
+        }
+        let (_, project) =
+            trees.first().ok_or_else(|| Error::Refused("the recording has no tree".into()))?;
+        let kept = store.project_dir(project)?.join("kept");
+        linked::copy(&evidence.kept(), &kept).during("restore the caches")?;
         let scene = Scene {
             policy: policy(&start, &trees),
             trees,
@@ -103,13 +116,14 @@ impl Replay {
         };
         let (store, scene) = (Some(store), Some(scene));
         let run = Run::begin(
-            Setup { stays_up: true, septum, store, scene, ..Setup::default() },
+            Setup { stays_up: true, septum, store, scene, shell, ..Setup::default() },
             &|_| {},
         )?;
-        let open = |(root, digest): &(Word, String)| {
-            Snapshot::restored(View::new(run.box_root(), &root.path())?, &evidence, digest)
+        let open = |((root, digest), parts): (&(Word, String), Vec<Part>)| {
+            Snapshot::restored(View::new(run.box_root(), &root.path())?, parts, digest.clone())
         };
-        match start.trees.iter().map(open).collect::<io::Result<_>>().during("restore the tree") {
+        let snapshots = start.trees.iter().zip(listings).map(open).collect::<io::Result<_>>();
+        match snapshots.during("restore the tree") {
             Ok(snapshots) => {
                 let id = recorded.id().to_owned();
                 Ok((Self { id, script, evidence, playback, snapshots, workspace }, run))
@@ -162,25 +176,6 @@ impl Scene {
         let mut trees = scene.into_iter().flat_map(|scene| &scene.trees);
         trees.find(|(copy, _)| copy == real).map_or(real, |(_, place)| place)
     }
-}
-
-fn restore(
-    start: &Start,
-    evidence: &Evidence,
-    workspace: &Workspace,
-    store: &Store,
-) -> Result<Vec<(PathBuf, PathBuf)>> {
-    let mut trees = Vec::new();
-    for (number, (root, digest)) in start.trees.iter().enumerate() {
-        let copy = workspace.tree(number);
-        tree::restore(evidence, digest, &copy).during("restore the starting tree")?;
-        trees.push((copy, root.path()));
-    }
-    let (_, project) =
-        trees.first().ok_or_else(|| Error::Refused("the recording has no tree".into()))?;
-    let kept = store.project_dir(project)?.join("kept");
-    linked::copy(&evidence.kept(), &kept).during("restore the caches")?;
-    Ok(trees)
 }
 
 /// The recorded policy, with nothing left in it that reaches the host.

@@ -84,10 +84,10 @@ impl Script {
         match (&*record.event, record.outcome.as_deref()) {
             ("notice", Some(RECORDED)) => {
                 let detail = record.detail();
-                if detail["format"] != VERSION {
-                    let version = &detail["format"];
+                let version = &detail["format"];
+                if !matches!(version.as_u64(), Some(1..=VERSION)) {
                     return Err(io::Error::other(format!(
-                        "it has format {version}, not {VERSION}"
+                        "it has format {version}, and this Septum reads up to {VERSION}"
                     )));
                 }
                 self.enter(

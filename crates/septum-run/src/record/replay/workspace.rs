@@ -1,11 +1,14 @@
 //! `replays/NAME` in the state directory: one replay's copies of the trees, and its own state.
 
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use septum_changes::remove_tree;
 
 use crate::error::{At, Result};
+use crate::record::View;
+use crate::spread;
 use crate::store::Store;
 
 pub struct Workspace {
@@ -39,10 +42,26 @@ impl Workspace {
     pub fn tree(&self, number: usize) -> PathBuf {
         self.path.join(format!("tree{number}"))
     }
+
+    fn remove_files(&self) -> io::Result<()> {
+        let (view, mut count) = (View::new(File::open("/")?, &self.path)?, 0usize);
+        let list = |push: &mut dyn FnMut(PathBuf, bool)| {
+            view.walk(Path::new(""), |path, kind| {
+                if !kind.is_dir() {
+                    count += 1;
+                    push(self.path.join(path), count.is_multiple_of(128));
+                }
+                Ok(true)
+            })
+        };
+        spread(list, |paths| paths.iter().try_for_each(fs::remove_file)).0
+    }
 }
 
 impl Drop for Workspace {
     fn drop(&mut self) {
+        // Only for speed: what this leaves goes with the rest.
+        let _ = self.remove_files();
         let _ = remove_tree(&self.path);
     }
 }

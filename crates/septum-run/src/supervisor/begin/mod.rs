@@ -45,6 +45,8 @@ pub struct Setup {
     pub store: Option<Store>,
     /// Makes the run a replay, to which the current directory and the layers of policy are nothing.
     pub scene: Option<Scene>,
+    /// An init that was started before the process had a second thread.
+    pub shell: Option<Shell>,
     /// Lets a test leave a layer out, to show that the probe notices.
     #[doc(hidden)]
     pub edit_plan: Option<fn(&mut Plan)>,
@@ -66,7 +68,7 @@ impl Run {
     /// `remark` gets what the person should know.
     pub fn begin(mut setup: Setup, remark: &dyn Fn(&str)) -> Result<Self> {
         // First, so that init makes its namespaces while the rest is worked out.
-        let mut shell = Shell::new()?;
+        let mut shell = setup.shell.take().map_or_else(Shell::new, Ok)?;
         let store = setup.store.take().map_or_else(Store::open, Ok)?;
         let scene = setup.scene.as_ref();
         let [home, home_as_given] = scene.map_or_else(own_home, |scene| scene.home.clone());

@@ -30,7 +30,11 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let project = args.here.then(current_project).transpose()?;
     let done = if args.all || args.json { usize::MAX } else { RECENT };
-    let (runs, older) = super::current_store()?.recent(done, project.as_deref())?;
+    let store = super::current_store()?;
+    let (runs, older) = match (done, project) {
+        (usize::MAX, None) => (store.list()?, false),
+        (_, project) => store.recent(done, project.as_deref())?,
+    };
     let runs: Vec<_> = runs.iter().map(RunDir::meta).collect();
     if args.json {
         report::json(&runs.iter().map(Meta::listing).collect::<Vec<_>>())?;
