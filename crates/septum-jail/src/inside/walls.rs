@@ -123,11 +123,16 @@ fn ruleset(grants: &[Grant]) -> Result<OwnedFd> {
         return Err(missing());
     }
     let build = || -> Result<Option<OwnedFd>, Box<dyn std::error::Error>> {
-        let all = AccessFs::from_all(ABI::V9);
+        // Each check walks up the path, and file work asks for these four all the time. The mounts
+        // decide them already: all that the box shows may be read, all without a grant to write is
+        // read-only, and no descriptor leads outside.
+        let left_to_mounts =
+            AccessFs::ReadFile | AccessFs::Truncate | AccessFs::MakeReg | AccessFs::RemoveFile;
+        let all = AccessFs::from_all(ABI::V9) & !left_to_mounts;
         let mut rules = Ruleset::default().handle_access(all)?.create()?;
         for Grant { path, access } in grants {
             let access = match access {
-                Access::Read => AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir,
+                Access::Read => AccessFs::Execute | AccessFs::ReadDir,
                 Access::Write => all & !AccessFs::ResolveUnix,
                 Access::All => all,
             };
