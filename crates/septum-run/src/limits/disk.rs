@@ -50,8 +50,7 @@ impl Disk {
         let (left, since) = (room.saturating_sub(counted), self.last.0.elapsed());
         // Space that others free hides the run's writes, so a count is due now and then regardless.
         let to_fill = Duration::from_micros(left / FASTEST);
-        let due = last_look && since >= to_fill
-            || since >= to_fill.min(Duration::from_secs(1)).max(self.last.1 * 200);
+        let due = since >= to_fill && (last_look || since >= self.last.1 * 200);
         // The estimate is blurred by every other writer, so the count starts early.
         if estimate < counted + left / 2 && !due {
             return false;
