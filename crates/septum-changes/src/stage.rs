@@ -9,6 +9,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use rustix::process::{getegid, geteuid};
@@ -39,6 +40,8 @@ pub struct Stage {
     trees: Vec<Tree>,
     progress: Mutex<Progress>,
     notes: Mutex<Notes>,
+    /// By tree, those that this process has taken.
+    pub(crate) snapshots: BTreeMap<usize, Arc<Snapshot>>,
 }
 
 /// The directories that a stage works with. All are real paths.
@@ -126,7 +129,9 @@ impl Stage {
         }
         let (started, (notes, progress)) = (now(), Default::default());
         let base = trees.first().map(|project| Base::open(&project.real)).unwrap_or_default();
-        let stage = Self { places, started, base, trees, progress, notes };
+        let mut snapshots = BTreeMap::new();
+        let stage =
+            Self { places, started, base, trees, progress, notes, snapshots: BTreeMap::new() };
         for (number, layer) in
             stage.layers().enumerate().filter(|(number, _)| !stage.is_kept(*number))
         {
@@ -138,11 +143,11 @@ impl Stage {
                 let foreign = layer.tree.survey.iter().flat_map(|survey| &survey.foreign);
                 stage.copy_up(number, foreign.filter_map(|path| RelPath::new(path)))?;
             } else {
-                Snapshot::take(&stage, number)?;
+                snapshots.insert(number, Snapshot::take(&stage, number)?.into());
             }
         }
         stage.save()?;
-        Ok(stage)
+        Ok(Self { snapshots, ..stage })
     }
 
     /// The stage of the run in `run`; `None` if that run left no changes.
@@ -160,6 +165,7 @@ impl Stage {
             progress: Mutex::default(),
             trees,
             notes: Mutex::new(Notes { seen: seen.into_iter().collect(), guarded }),
+            snapshots: BTreeMap::new(),
         }))
     }
 

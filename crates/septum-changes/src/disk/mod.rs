@@ -1,6 +1,7 @@
 //! Working on trees that a hostile program wrote: no link is followed, and any name, depth or
 //! mode will do.
 
+mod ahead;
 mod attributes;
 mod copy;
 mod locks;

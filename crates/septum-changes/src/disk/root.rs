@@ -17,7 +17,7 @@ use crate::error::{Context, Error, Result};
 pub(super) type Raw<T> = rustix::io::Result<T>;
 
 pub(super) const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
-const LISTING: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+pub(super) const LISTING: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 const PATH_MAX: usize = 4095;
 
 pub struct Root {

@@ -89,7 +89,8 @@ fn compare<'s>(
             ));
         }
     };
-    real.walk(&RelPath::default(), |path, node| {
+    let expected: Vec<_> = snapshot.directories().filter(|dir| matters(dir)).collect();
+    real.walk_expecting(&expected, |path, node| {
         if !matters(path) || snapshot.left_out.contains(path) || !is_kept(&node) {
             return Ok(false);
         }

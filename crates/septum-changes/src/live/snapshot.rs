@@ -11,6 +11,7 @@ use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::FileType;
 use rustix::io::Errno;
@@ -54,13 +55,19 @@ impl Snapshot {
     }
 
     /// The snapshot that a run began with.
-    pub fn of(stage: &Stage, tree: usize) -> Result<Self> {
+    pub fn of(stage: &Stage, tree: usize) -> Result<Arc<Self>> {
         let path = Self::dir(stage, tree).join(MANIFEST);
-        stored::load(&path)?.ok_or(Errno::NOENT).on("read", &path)
+        let load =
+            || stored::load::<Self>(&path)?.map(Arc::new).ok_or(Errno::NOENT).on("read", &path);
+        stage.snapshots.get(&tree).cloned().map_or_else(load, Ok)
+    }
+
+    pub fn directories(&self) -> impl Iterator<Item = &RelPath> {
+        self.entries.iter().filter(|entry| entry.1.is_dir()).map(|entry| &entry.0)
     }
 
     /// Brings the project's snapshot of a tree up to date, and gives the run its links to it.
-    pub fn take(stage: &Stage, tree: usize) -> Result<()> {
+    pub fn take(stage: &Stage, tree: usize) -> Result<Self> {
         let real = Root::open(&stage.trees()[tree].real)?;
         let mut hasher = DefaultHasher::new();
         stage.trees()[tree].real.hash(&mut hasher);
@@ -97,7 +104,7 @@ impl Snapshot {
             }
         }
         // Its time tells when it was last of use.
-        lock.set_modified(std::time::SystemTime::now()).on("touch", &dir)
+        lock.set_modified(std::time::SystemTime::now()).on("touch", &dir).map(|()| next)
     }
 
     fn list(stage: &Stage, tree: usize, real: &Root, last: &Self) -> Result<Self> {
@@ -110,7 +117,7 @@ impl Snapshot {
         let is_ignored = |path: &RelPath| {
             ignores.as_ref().is_some_and(|it| it.is_ignored(path.as_path(), true).unwrap_or(false))
         };
-        real.walk(&RelPath::default(), |path, node| {
+        real.walk_expecting(&last.directories().collect::<Vec<_>>(), |path, node| {
             if next.left_out.contains(path) || !is_kept(&node) {
                 return Ok(false);
             }
