@@ -36,7 +36,7 @@ def run(lab: Lab) -> None:
         "run": [*RUN, *work],
         "live": ["septum", "run", "--live", "--", *work],
     }
-    times = lab.time(commands, runs=1, rounds=9, prepare=dict.fromkeys(commands, "sync"))
+    times = lab.time(commands, runs=1, rounds=21, prepare=dict.fromkeys(commands, "sync"))
     name = "unpack, `git add` and delete 10,000 files"
     lab.ratio(f"{name}, live / native", times["live"], times["none"], 1.05)
     lab.output([*RUN, "true"])

@@ -251,6 +251,14 @@ impl Jail {
         self.remains.lock().iter_mut().for_each(Remains::sweep);
     }
 
+    /// Keeps a copy of a descriptor that is slow to close, for the kernel to close after [`Self::wait`].
+    pub fn close_with_remains(&self, fd: BorrowedFd) {
+        if let Some((remains, fd)) = self.remains.lock().as_mut().zip(fd.try_clone_to_owned().ok())
+        {
+            remains.hold(fd);
+        }
+    }
+
     /// Kills the box if it still stands, and waits until no process of it is left. The kernel takes
     /// its mounts apart in the background.
     pub fn wait(&self) {

@@ -33,6 +33,15 @@ impl Processes {
         pids.filter_map(|pid| self.get(pid)).collect()
     }
 
+    /// The state of each thread of a process.
+    pub(crate) fn thread_states(&self, process: &Process) -> Vec<u8> {
+        if process.threads <= 1 {
+            return vec![process.state];
+        }
+        let threads = self.numbers(&format!("{}/task", process.pid)).into_iter();
+        threads.filter_map(|thread| Some(self.get(thread)?.state)).collect()
+    }
+
     /// Init's record, whose processor time is that of every finished command.
     pub fn init(&self) -> Option<Process> {
         self.get(1)

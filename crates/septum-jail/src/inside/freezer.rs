@@ -22,7 +22,9 @@ impl Freezer {
             processes.list().iter().filter(|p| p.state == b'T').map(|p| p.pid).collect()
         });
         // One in `D` is in the kernel, perhaps waiting for the supervisor, and stops on its way out.
-        let awake = |process: &Process| matches!(process.state, b'R' | b'S');
+        let awake = |process: &Process| {
+            processes.thread_states(process).iter().any(|state| matches!(state, b'R' | b'S'))
+        };
         let started = Instant::now();
         loop {
             signal_all(Signal::STOP);

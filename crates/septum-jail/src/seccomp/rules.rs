@@ -55,6 +55,9 @@ pub(super) fn table(root: bool) -> Vec<Rule> {
     set(&[clone3], Rule::Return(libc::ENOSYS));
     // These two type into a terminal.
     set(&[ioctl], Rule::NotifyIf(1, Test::OneOf(&[libc::TIOCSTI as u32, libc::TIOCLINUX as u32])));
+    // A delegation would let it hold up the host's programs in a directory that they share.
+    const F_SETDELEG: u32 = 1040;
+    set(&[fcntl], Rule::NotifyIf(1, Test::OneOf(&[F_SETDELEG])));
     // Other families, vsock above all, are not bound by the network namespace.
     const FAMILIES: &[u32] = &[
         libc::AF_UNIX as u32,
@@ -71,6 +74,7 @@ pub(super) fn table(root: bool) -> Vec<Rule> {
 pub(crate) fn refusal(call: Option<Sysno>) -> Errno {
     match call {
         Some(socket | socketpair) => Errno::AFNOSUPPORT,
+        Some(fcntl) => Errno::INVAL,
         // What an ordinary user is told anywhere, so that tools take their usual way round.
         Some(
             clone | unshare | setns | ioctl | mount | umount2 | pivot_root | chroot | sethostname

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, StatxFlags};
 use septum_changes::Stage;
 use septum_jail::{Alteration, Jail};
-use septum_project::{Host, Kind};
+use septum_project::{Host, Kind, is_dependency};
 
 use super::Stillness;
 use super::copy::Copy;
@@ -22,8 +22,8 @@ const ATTEMPTS: usize = 100;
 #[derive(Default)]
 pub(super) struct Guards {
     guards: BTreeMap<PathBuf, Guard>,
-    /// The entries that the box cannot rename, each with its inode and time of birth.
-    pins: HashMap<PathBuf, (u64, i64, u32)>,
+    /// The entries that the box cannot rename.
+    pins: HashMap<PathBuf, Identity>,
     copy_names: HashSet<PathBuf>,
     /// Layers whose real directories have changed.
     stale: BTreeSet<PathBuf>,
@@ -76,18 +76,15 @@ impl Guards {
         guard.copy.as_mut().filter(|_| matches!(guard.mounted, Some((Cover::Copy { .. }, _))))
     }
 
-    /// Whether the new file at `path` looks like one that is about to replace a secret-bearing one.
-    pub fn is_draft(&self, path: &Path, trees: &Trees) -> bool {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        // GNU sed's and GTK's names say nothing of the file.
-        let anonymous =
-            name.starts_with("sed") && name.len() == 9 || name.starts_with(".goutputstream-");
-        let is_for = |own: &&PathBuf| anonymous || name.contains(&*own.to_string_lossy());
-        let mut originals =
-            self.copy_names.iter().filter(is_for).map(|own| path.with_file_name(own));
-        originals.any(|original| {
-            original != path && trees.secret(&original).is_some() && self.has(&original)
-        }) && !name.ends_with(".lock")
+    /// The guarded paths whose real content the box must not have, dependencies aside.
+    pub fn concealed(&self, trees: &Trees) -> impl Iterator<Item = (PathBuf, Concealment)> {
+        self.guards.iter().filter_map(|(path, guard)| {
+            let concealment = match guard.hidden {
+                true => Concealment::Hidden,
+                false => trees.secret(path).map(|_| Concealment::StandIns)?,
+            };
+            (!is_dependency(trees.locate(path)?.1)).then(|| (path.clone(), concealment))
+        })
     }
 
     /// The directories in which a change can knock a cover off or make it stale.
@@ -260,7 +257,10 @@ impl Guards {
     }
 }
 
-fn identity(path: &Path) -> Option<(u64, i64, u32)> {
+/// An inode, and its time of birth.
+pub(super) type Identity = (u64, i64, u32);
+
+pub(super) fn identity(path: &Path) -> Option<Identity> {
     let wanted = StatxFlags::INO | StatxFlags::BTIME;
     let stat = rustix::fs::statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, wanted).ok()?;
     Some((stat.stx_ino, stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec))

@@ -11,19 +11,23 @@ mod copy;
 mod cover;
 mod guards;
 mod inside;
+mod sentry;
 mod trees;
 mod watch;
 
 use std::collections::BTreeSet;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrivals::Arrivals;
 use author::Author;
 use guards::Guards;
 use parking_lot::{Mutex, MutexGuard};
+use rustix::event::EventfdFlags;
 use rustix::io::Errno;
+use sentry::{Alert, Sentry};
 use septum_changes::{Stage, remove_tree};
 use septum_jail::channel::readable;
 use septum_jail::{Exec, Jail, Notice, Rename};
@@ -36,10 +40,11 @@ use crate::error::{At, Result};
 
 /// How long a file may be absent while an editor saves it, or git checks it out.
 const GRACE: Duration = Duration::from_millis(250);
-/// How long the box is kept still for an editor to rename its temporary file.
-const SAVING: Duration = Duration::from_millis(50);
 /// Not every directory is watched, so the trees are also searched at least this far apart.
 const ROUND: Duration = Duration::from_secs(1);
+/// The kernel takes abandoned watches apart one run at a time. Runs as brief as this wait for that,
+/// or a series of them could use up the person's allowance.
+const BRIEF: Duration = Duration::from_millis(250);
 /// After this many events without a rest, the next ones are left to pile up for a moment.
 const BURST: usize = 64;
 const PILE_UP: Duration = Duration::from_millis(4);
@@ -51,6 +56,8 @@ pub(crate) trait Supervisor {
     fn freeze(&self, _frozen: bool) {}
     /// Records what was done to a path.
     fn note(&self, _path: &Path, _outcome: &str, _reason: &str) {}
+    /// Tells the person that a concealed file has lost its cover, unless they had paused the run.
+    fn uncovered(&self, _path: &Path) {}
     fn take_over(&self, _reason: String) {}
 }
 
@@ -68,8 +75,16 @@ impl Supervisor for (&Jail, &Stage) {
 pub(crate) struct Live {
     /// `None` once the run has ended.
     state: Mutex<Option<State>>,
-    events: OwnedFd,
+    sentry: Posted,
+    /// Held while the sentry keeps the box still. It is taken before `state`.
+    saving: Mutex<()>,
+    /// Becomes readable at the end.
+    ended: OwnedFd,
+    started: Instant,
 }
+
+/// `None` once the run has ended.
+type Posted = Arc<Mutex<Option<Sentry>>>;
 
 struct State {
     trees: Trees,
@@ -77,6 +92,7 @@ struct State {
     guards: Guards,
     arrivals: Arrivals,
     author: Author,
+    sentry: Posted,
     next_round: Instant,
 }
 
@@ -102,25 +118,43 @@ impl Live {
         watch.require(&trees.copies())?;
         let guards = Guards::new(&trees, &protected);
         stage.guard(guards.paths().map(Path::to_owned))?;
-        let events = watch.as_fd().try_clone_to_owned().during("watch the project")?;
+        let ended = rustix::event::eventfd(0, EventfdFlags::CLOEXEC).during("make an eventfd")?;
+        let (sentry, now) = (Arc::new(Mutex::new(Some(Sentry::new()?))), Instant::now());
         let (arrivals, author) = (Arrivals::new(&trees, protected), Author::default());
-        let mut state =
-            State { trees, watch, guards, arrivals, author, next_round: Instant::now() };
+        let mut state = State {
+            trees,
+            watch,
+            guards,
+            arrivals,
+            author,
+            sentry: sentry.clone(),
+            next_round: now,
+        };
         state.look(&mut Stillness::of(&(jail, stage)), true)?;
         for (_, upper) in state.guards.hook_layers(&state.trees) {
             state.watch.require(&upper)?;
         }
-        Ok(Some(Self { state: Mutex::new(Some(state)), events }))
+        Ok(Some(Self {
+            state: Mutex::new(Some(state)),
+            sentry,
+            saving: Mutex::default(),
+            ended,
+            started: now,
+        }))
     }
 
     /// Attends to the trees until the run ends.
     pub(crate) fn serve(&self, supervisor: &dyn Supervisor) -> Result<()> {
+        let Some(events) = self.lock().as_ref().map(|state| state.watch.events()) else {
+            return Ok(());
+        };
         let mut burst = 0;
         loop {
             let due = match &mut *self.lock() {
                 None => return Ok(()),
                 Some(state) => {
-                    burst += state.attend(supervisor)?;
+                    // The loss of a watch is no news, but the kernel wakes this thread for it all the same.
+                    burst += state.attend(supervisor)?.max(1);
                     state.do_what_is_due(supervisor)?
                 }
             };
@@ -129,15 +163,60 @@ impl Live {
             }
             let waiting = Instant::now();
             let timeout = due.saturating_duration_since(waiting);
-            readable([Some(self.events.as_fd())], Some(timeout)).during("watch the project")?;
+            let [_, ended] =
+                readable([Some(events.as_fd()), Some(self.ended.as_fd())], Some(timeout))
+                    .during("watch the project")?;
+            if ended {
+                return Ok(());
+            }
             if waiting.elapsed() > PILE_UP {
                 burst = 0;
             }
         }
     }
 
+    /// Keeps the box still while the host saves a concealed file, until the run ends.
+    pub(crate) fn stand_guard(&self, supervisor: &dyn Supervisor) -> Result<()> {
+        let Some(events) = self.sentry.lock().as_ref().map(Sentry::events) else { return Ok(()) };
+        let slots = [events.as_fd(), self.ended.as_fd()].map(Some);
+        while let [_, false] = readable(slots, None).during("watch the project")? {
+            self.see_saves_through(supervisor)?;
+        }
+        Ok(())
+    }
+
+    fn see_saves_through(&self, supervisor: &dyn Supervisor) -> Result<()> {
+        let (_saving, jail) = (self.saving.lock(), supervisor.jail());
+        let mut stillness = Stillness::of(supervisor);
+        let next = || self.sentry.lock().as_mut().map_or(Ok(BTreeSet::new()), Sentry::alerts);
+        let (mut alerts, mut saved, mut displaced) = (next()?, false, BTreeSet::new());
+        while !alerts.is_empty() {
+            stillness.keep();
+            let since = Instant::now();
+            for alert in alerts {
+                if matches!(&alert, Alert::Draft(path) if !exists(path) || author::is_open(jail, path))
+                {
+                    continue;
+                }
+                alert.wait(since);
+                saved = true;
+                if let Alert::Displaced(path) = alert {
+                    displaced.insert(path);
+                }
+            }
+            alerts = next()?;
+        }
+        if saved && let Some(state) = &mut *self.lock() {
+            state.attend(supervisor)?;
+            state.look(&mut stillness, false)?;
+            displaced.iter().for_each(|path| account_for(path, supervisor));
+        }
+        Ok(())
+    }
+
     /// Catches up with the host, so that a program never sees what was saved before it started.
     pub(crate) fn before_exec(&self, supervisor: &dyn Supervisor, exec: &Exec) -> Result<()> {
+        self.see_saves_through(supervisor)?;
         let Some(state) = &mut *self.lock() else { return Ok(()) };
         state.attend(supervisor)?;
         state.author.runs(exec);
@@ -146,6 +225,7 @@ impl Live {
 
     /// Catches up with what the person did while the box was frozen.
     pub(crate) fn before_thaw(&self, supervisor: &dyn Supervisor) -> Result<()> {
+        self.see_saves_through(supervisor)?;
         self.lock().as_mut().map_or(Ok(()), |state| state.attend(supervisor).map(drop))
     }
 
@@ -182,9 +262,19 @@ impl Live {
 
     /// Leaves all that is to be held in the stage. The box must be dead.
     pub(crate) fn finish(&self, supervisor: &dyn Supervisor) -> Result<()> {
-        let Some(State { mut trees, mut guards, mut arrivals, .. }) = self.lock().take() else {
+        let alerts = self.sentry.lock().take().map(|sentry| sentry.events());
+        let Some(State { mut trees, mut guards, mut arrivals, watch, .. }) = self.lock().take()
+        else {
             return Ok(());
         };
+        for events in alerts.into_iter().chain([watch.events()]) {
+            if self.started.elapsed() > BRIEF {
+                supervisor.jail().close_with_remains(events.as_fd());
+            }
+        }
+        // In this order, this thread is not the one that waits for the watches to be taken apart.
+        drop(watch);
+        let _ = rustix::io::write(&self.ended, &1u64.to_ne_bytes());
         guards.collect_edits(&trees, supervisor.stage())?;
         guards.forget_absent();
         trees.survey_again()?;
@@ -210,21 +300,21 @@ impl State {
         let news = self.watch.drain()?;
         let (mut stillness, jail) = (Stillness::of(supervisor), supervisor.jail());
         let (mut stale, mut edited, mut displaced) = (false, false, BTreeSet::new());
+        let mut harmless = None;
         for item in &news {
             let News::Entry { path, created, written } = item else {
                 (stale, edited) = (true, true);
                 self.guards.doubt_layers();
                 continue;
             };
+            // A new file is heard of twice.
+            if harmless == Some(path.as_os_str()) {
+                continue;
+            }
             if path.starts_with(&self.trees.site.run) {
                 edited = true;
                 self.arrivals.expect();
                 continue;
-            }
-            if *created && self.guards.is_draft(path, &self.trees) && !author::is_open(jail, path) {
-                stillness.keep();
-                wait_until(Instant::now() + SAVING, || !exists(path));
-                stale = true;
             }
             if self.guards.is_concerned_by(path) {
                 stale = true;
@@ -234,7 +324,10 @@ impl State {
                 }
             } else if self.arrivals.is_concerned_by(&self.trees, path) {
                 stale = true;
+                self.watch.heed(path);
                 self.author.observe(jail, path, *created, *written);
+            } else {
+                harmless = Some(path.as_os_str());
             }
         }
         // While a guarded path is free, the box could put its own file there.
@@ -278,11 +371,28 @@ impl State {
                 self.guards.conceal(path, concealment);
             }
         }
+        if let Some(sentry) = &mut *self.sentry.lock() {
+            sentry.post(self.guards.concealed(&self.trees), |path| self.guards.has(path))?;
+        }
         if self.guards.mend(&self.trees, &earlier, stillness)? {
             self.guards.directories().iter().try_for_each(|dir| self.watch.require(dir))?;
         }
         self.next_round = Instant::now() + ROUND.max((cost * 200).min(ROUND * 10));
         Ok(())
+    }
+}
+
+/// Says what the frozen box may have got of a concealed file that the host has replaced.
+fn account_for(path: &Path, supervisor: &dyn Supervisor) {
+    let (processes, Some(real)) = (supervisor.jail().processes(), cover::stat(path)) else {
+        return;
+    };
+    let mut open = processes.list().into_iter().flat_map(|it| processes.open_files(it.pid));
+    if open.any(|file| (file.st_dev, file.st_ino) == (real.st_dev, real.st_ino)) {
+        // No cover keeps it from reading and writing through that descriptor.
+        supervisor.take_over(format!("the box has the real {} open", path.display()));
+    } else {
+        supervisor.uncovered(path);
     }
 }
 

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
@@ -17,9 +18,11 @@ use crate::error::{At, Error, Result};
 const MOST_AT_ONCE: usize = 1 << 15;
 /// Busy parts of a git directory in which nothing is protected.
 const STORES: [&str; 5] = ["objects", "refs", "logs", "lfs", "rr-cache"];
+const ARRIVALS: WatchFlags = WatchFlags::CREATE.union(WatchFlags::MOVED_TO);
+const DEPARTURES: WatchFlags = WatchFlags::DELETE.union(WatchFlags::MOVED_FROM);
 
 pub(super) struct Watch {
-    inotify: OwnedFd,
+    inotify: Arc<OwnedFd>,
     dirs: HashMap<i32, PathBuf>,
     /// The person's editor draws on the same allowance of watches.
     share: usize,
@@ -41,12 +44,26 @@ impl Watch {
             .map_err(|errno| exhausted(errno, "instances"))?;
         let allowance = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches");
         let allowance = allowance.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(8192);
-        Ok(Self { inotify, dirs: HashMap::new(), share: allowance / 4 })
+        Ok(Self { inotify: inotify.into(), dirs: HashMap::new(), share: allowance / 4 })
+    }
+
+    /// Readable when there is news. Its last close waits about 10 ms for the kernel.
+    pub fn events(&self) -> Arc<OwnedFd> {
+        self.inotify.clone()
     }
 
     /// Watches a directory that the run cannot do without.
     pub fn require(&mut self, dir: &Path) -> Result<()> {
-        match self.add(dir, WatchFlags::DELETE | WatchFlags::MOVED_FROM | WatchFlags::ATTRIB) {
+        self.insist(dir, ARRIVALS | DEPARTURES | WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB)
+    }
+
+    /// The same, for nothing but the coming and going of its entries.
+    pub fn require_names(&mut self, dir: &Path) -> Result<()> {
+        self.insist(dir, ARRIVALS | DEPARTURES)
+    }
+
+    fn insist(&mut self, dir: &Path, events: WatchFlags) -> Result<()> {
+        match self.add(dir, events) {
             Err(errno @ Errno::NOSPC) => Err(exhausted(errno, "watches")),
             // One that has gone, or is closed to the person, has nothing to tell.
             _ => Ok(()),
@@ -56,11 +73,24 @@ impl Watch {
     /// Watches `top` and the directories beneath it where people keep files, the nearest first.
     /// `found` gets each entry on the way.
     pub fn spread(&mut self, top: &Path, found: &mut dyn FnMut(&Path)) {
+        self.spread_with(top, ARRIVALS | WatchFlags::CLOSE_WRITE, found);
+    }
+
+    /// Hears of writes beside `path` from now on. In a new directory, only arrivals are heard of at first.
+    pub fn heed(&mut self, path: &Path) {
+        let is_watched = |dir: &Path| self.dirs.values().any(|watched| watched == dir);
+        if let Some(dir) =
+            path.parent().filter(|dir| self.dirs.len() < self.share || is_watched(dir))
+        {
+            let _ = self.add(dir, WatchFlags::CLOSE_WRITE);
+        }
+    }
+
+    fn spread_with(&mut self, top: &Path, events: WatchFlags, found: &mut dyn FnMut(&Path)) {
         let mut left = VecDeque::from([top.to_owned()]);
         while let Some(dir) = left.pop_front() {
             // Before the listing, so that no entry falls between the two.
-            let watched =
-                (self.dirs.len() < self.share).then(|| self.add(&dir, WatchFlags::empty()));
+            let watched = (self.dirs.len() < self.share).then(|| self.add(&dir, events));
             let entries = Host.entries(&dir);
             let has = |name: &str| entries.iter().any(|entry| entry.0 == name);
             let (is_git_dir, is_cache) = (has("HEAD"), has("CACHEDIR.TAG"));
@@ -81,8 +111,19 @@ impl Watch {
 
     /// What has happened since the last call, with the entries of new directories.
     pub fn drain(&mut self) -> Result<Vec<News>> {
+        let (mut news, new_dirs) = self.read()?;
+        for dir in new_dirs.iter().filter(|dir| !is_store(dir)) {
+            self.spread_with(dir, ARRIVALS, &mut |path| {
+                news.push(News::Entry { path: path.to_owned(), created: true, written: false });
+            });
+        }
+        Ok(news)
+    }
+
+    /// The events alone, and the new directories.
+    pub fn read(&mut self) -> Result<(Vec<News>, Vec<PathBuf>)> {
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
-        let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
+        let mut reader = inotify::Reader::new(&*self.inotify, &mut buffer);
         let (mut news, mut new_dirs) = (Vec::new(), Vec::new());
         while news.len() < MOST_AT_ONCE || !reader.is_buffer_empty() {
             let event = match reader.next() {
@@ -105,25 +146,13 @@ impl Watch {
                 news.push(News::Entry { path: dir.join(name), created, written });
             }
         }
-        for dir in new_dirs.iter().filter(|dir| !is_store(dir)) {
-            self.spread(dir, &mut |path| {
-                news.push(News::Entry { path: path.to_owned(), created: true, written: false });
-            });
-        }
-        Ok(news)
+        Ok((news, new_dirs))
     }
 
-    fn add(&mut self, dir: &Path, further: WatchFlags) -> Result<(), Errno> {
-        let events = WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::CLOSE_WRITE | further;
+    fn add(&mut self, dir: &Path, events: WatchFlags) -> Result<(), Errno> {
         let manner = WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW | WatchFlags::MASK_ADD;
-        self.dirs.insert(inotify::add_watch(&self.inotify, dir, events | manner)?, dir.to_owned());
+        self.dirs.insert(inotify::add_watch(&*self.inotify, dir, events | manner)?, dir.to_owned());
         Ok(())
-    }
-}
-
-impl AsFd for Watch {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.inotify.as_fd()
     }
 }
 

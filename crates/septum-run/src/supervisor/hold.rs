@@ -24,8 +24,8 @@ pub(super) struct Hold {
     pub suspended: bool,
     pub throttled: bool,
     pub at_gate: bool,
-    /// The covers of a live tree are being put right.
-    pub mending: bool,
+    /// How many threads are putting the covers of a live tree right.
+    pub mending: usize,
     /// The first limit that the run reached. It freezes nothing.
     pub limit: Option<Limit>,
     /// Nor do these: whether the last step's check has begun, and what is to be said of it.
@@ -35,7 +35,7 @@ pub(super) struct Hold {
 
 impl Hold {
     fn is_frozen(&self) -> bool {
-        self.awaits_person() || self.suspended || self.throttled || self.at_gate || self.mending
+        self.awaits_person() || self.suspended || self.throttled || self.at_gate || self.mending > 0
     }
 
     pub(super) fn awaits_person(&self) -> bool {

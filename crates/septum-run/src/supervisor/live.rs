@@ -13,9 +13,11 @@ use crate::live::{Live, Supervisor};
 
 impl Shared {
     pub(super) fn watch_live_trees(self: &Arc<Self>) -> Result<()> {
-        let shared = self.clone();
-        let serve = move || shared.with_live(|live| live.serve(&*shared)).unwrap_or_default();
-        self.live.as_ref().map_or(Ok(()), |_| spawn(serve))
+        let duties = [Live::serve, Live::stand_guard];
+        duties.into_iter().filter(|_| self.live.is_some()).try_for_each(|duty| {
+            let shared = self.clone();
+            spawn(move || shared.with_live(|live| duty(live, &*shared)).unwrap_or_default())
+        })
     }
 
     /// A box whose covers cannot be vouched for is ended.
@@ -34,7 +36,7 @@ impl Supervisor for Shared {
     }
 
     fn freeze(&self, frozen: bool) {
-        self.set_hold(|hold| hold.mending = frozen);
+        self.set_hold(|hold| if frozen { hold.mending += 1 } else { hold.mending -= 1 });
     }
 
     fn note(&self, path: &Path, outcome: &str, reason: &str) {
@@ -45,6 +47,22 @@ impl Supervisor for Shared {
             rule: Some(reason.into()),
             ..Event::new(Kind::Notice)
         });
+    }
+
+    fn uncovered(&self, path: &Path) {
+        const REASON: &str = "it was replaced while the box ran";
+        let remark = format!(
+            "{} was uncovered for a moment, because {REASON}. A program that read it just then has \
+             its real content; `septum pause` or Ctrl-Z makes such an edit safe",
+            path.display()
+        );
+        let mut hold = self.hold.lock();
+        if hold.awaits_person() || hold.suspended || hold.remarks.contains(&remark) {
+            return;
+        }
+        hold.remarks.push(remark);
+        drop(hold);
+        self.note(path, "uncovered", REASON);
     }
 
     fn take_over(&self, reason: String) {

@@ -1,6 +1,6 @@
 //! Stand-ins and hidden paths.
 
-use septum_testkit::{Running, Scene};
+use septum_testkit::{Running, Scene, Terminal};
 
 use crate::{assert_masked, held, live};
 
@@ -50,6 +50,19 @@ fn a_secret_that_the_person_adds_is_masked() {
     scene.septum(&["stop", &run]).ok();
     assert_eq!(scene.read(".env").unwrap(), "PORT=80\nKEY=CANARY\n");
     assert_eq!(scene.sh("git ls-remote --get-url").ok(), "https://me:CANARY@example.com/r");
+}
+
+#[test]
+fn a_value_that_is_added_later_in_a_new_directory_is_masked() {
+    let (scene, run) = live("true");
+    for step in ["mkdir a b; echo PORT=80 > a/.env", "echo PORT=80 > b/.env"] {
+        scene.sh(step).ok();
+        assert_eq!(scene.exec(&run, "cat a/.env").ok(), "PORT=80");
+    }
+    for path in ["a/.env", "b/.env"] {
+        scene.sh(&format!("echo KEY=CANARY >> {path}")).ok();
+        assert_masked(&scene, &run, path);
+    }
 }
 
 #[test]
@@ -115,6 +128,56 @@ fn tracked_files_that_a_checkout_brings_stay_as_they_are() {
             "git checkout -q other; cat .env.test a.key; git checkout -q main; git status -s";
         assert_eq!(scene.exec(&run, script).ok(), "A=public\nfixture");
     }
+}
+
+#[test]
+fn a_save_by_rename_is_reported_unless_the_run_was_paused() {
+    let (scene, run) = live("mkdir b c; echo A=CANARY | tee b/.env > c/.env");
+    let save = |dir: &str| format!("echo B=CANARY > new; mv new {dir}/.env");
+    scene
+        .sh(&format!("septum pause {run}; {}; septum resume {run}; {}", save("b"), save("c")))
+        .ok();
+    assert_masked(&scene, &run, "c/.env");
+    let stopped = scene.septum(&["stop", &run]);
+    stopped.says("c/.env was uncovered for a moment");
+    assert_eq!(stopped.err.matches("uncovered").count(), 1, "{stopped:?}");
+}
+
+#[test]
+fn a_program_that_has_the_editors_file_open_is_stopped_for_good() {
+    let scene = Scene::with_git();
+    scene.sh("echo A=CANARY > .env; touch new").ok();
+    let mut spy = scene.spawn(&["--live"], "exec 3< new; echo up; sleep 600");
+    spy.line();
+    scene.sh("echo B=CANARY > new; mv new .env").ok();
+    spy.wait().exits(123).says("/.env open");
+    assert_eq!(scene.read(".env").unwrap(), "B=CANARY\n");
+}
+
+#[test]
+fn a_save_during_ctrl_z_is_covered_before_the_box_goes_on() {
+    let scene = Scene::with_git();
+    scene.write(".env", "A=CANARY\n");
+    let mut terminal = scene.terminal();
+    terminal.enter("septum run --live -- bash -c 'echo ready; read; read line < .env; echo $line'");
+    terminal.expect("ready\r\n");
+    terminal.send("\x1a");
+    terminal.expect("Stopped");
+    terminal.expect(Terminal::PROMPT);
+    scene.sh("sed -i s/^A/B/ .env").ok();
+    terminal.enter("fg");
+    terminal.expect("$line'\r\n");
+    terminal.send("\r");
+    terminal.expect("B=septum-standin-");
+    assert_eq!(terminal.status(), 0);
+}
+
+#[test]
+fn the_box_cannot_hold_up_the_persons_programs() {
+    let (scene, run) = live("true");
+    let take = "import fcntl, os; fcntl.fcntl(os.open('.', os.O_RDONLY), 1040, bytes(8))";
+    scene.exec(&run, &format!("python3 -c \"{take}\"")).exits(1).says("Invalid argument");
+    assert!(scene.septum(&["log", &run]).ok().contains("fcntl"));
 }
 
 #[test]
