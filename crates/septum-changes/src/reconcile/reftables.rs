@@ -84,7 +84,8 @@ pub(super) fn give_up(
 pub(crate) fn rescues(batch: &Batch) -> Vec<RelPath> {
     let is_ours =
         |it: &&Change| it.class == Class::Git && it.path.name().ends_with(OURS.as_bytes());
-    batch.changes().iter().filter(is_ours).filter_map(|table| table.path.parent()).collect()
+    let stacks = batch.changes().iter().filter(is_ours).filter_map(|table| table.path.parent());
+    stacks.filter(|stack| stack.name() == b"reftable").collect()
 }
 
 /// Before a forced undo: the list from before the run may name tables that the host has removed since.
