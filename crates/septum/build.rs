@@ -14,6 +14,7 @@ fn main() {
     // Two shared libraries fewer to load.
     println!("cargo::rustc-link-lib=static:+whole-archive,-bundle=gcc_eh");
     println!("cargo::rustc-link-arg-bins=-Wl,--defsym=pow=septum_pow");
+    println!("cargo::rustc-link-arg-bins=-Wl,--defsym=pthread_getattr_np=septum_no_stack_bounds");
     // A linker that the user has chosen, such as mold, may not know `INSERT`.
     if is("PROFILE", "release") && is("RUSTC_LINKER", "") && is("CARGO_ENCODED_RUSTFLAGS", "") {
         println!("cargo::rustc-link-arg-bins=-T{}/start.ld", env!("CARGO_MANIFEST_DIR"));

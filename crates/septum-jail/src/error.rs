@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What could not be done, and why. It crosses from init to the supervisor, so it is plain data.
-#[derive(Debug, thiserror::Error, Serialize, Deserialize)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[error("cannot {step}: {cause}{}", remedy.as_ref().map(|r| format!("\n{r}")).unwrap_or_default())]
 pub struct Error {
     pub step: String,

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use rustix::process::Pid;
+use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 
 use crate::error::checked;
 
@@ -42,6 +43,13 @@ pub(crate) unsafe fn fork(
     let failed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).is_err();
     // SAFETY: `_exit` has no preconditions, and skips the exit handlers that belong to the parent.
     unsafe { libc::_exit(i32::from(failed)) }
+}
+
+/// Keeps a child off this thread's processor while the box is built. The two are to work side by
+/// side, and the scheduler would often have them take turns. With one processor this fails, harmlessly.
+pub(crate) fn keep_apart(child: Pid, mut processors: CpuSet) {
+    processors.unset(sched_getcpu());
+    let _ = sched_setaffinity(Some(child), &processors);
 }
 
 /// Whether this process has exactly one thread.

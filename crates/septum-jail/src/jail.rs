@@ -8,12 +8,13 @@ use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity};
 
 use crate::channel::{Channel, Descriptors};
 use crate::error::{During, namespace_remedy};
 use crate::protocol::{Order, Reply};
 use crate::remains::Remains;
+use crate::watch::View;
 use crate::{
     Alteration, Command, Error, Identity, Job, JobEvent, JobOrder, Listener, Mount, Plan,
     Processes, Result, Stdio, Step, fork, inside,
@@ -27,14 +28,13 @@ pub struct Shell {
     pid: Pid,
     identity: Identity,
     prepared: bool,
-    processors: CpuSet,
 }
 
 /// A built box. Dropping the last handle on it kills all inside.
 #[derive(Debug)]
 pub struct Jail {
     init: Arc<Init>,
-    root: Arc<OwnedFd>,
+    view: Arc<View>,
     processes: Processes,
     /// A shepherd that has no command yet.
     spare: Mutex<Option<Shepherd>>,
@@ -64,6 +64,9 @@ pub struct BoxNet {
 #[derive(Debug)]
 struct Init {
     pidfd: OwnedFd,
+    /// `None` once it may be another process's.
+    pid: Mutex<Option<Pid>>,
+    processors: CpuSet,
     channel: Mutex<Channel<Order, Reply>>,
     /// Every box needs one for DNS, just when init is busy with the first shepherd.
     udp_socket: Mutex<Option<OwnedFd>>,
@@ -86,12 +89,17 @@ impl Shell {
         };
         let refused = |error: Error| error.remedy(namespace_remedy());
         let pid: Pid = pid.during("create the box's namespaces").map_err(refused)?;
-        keep_apart(pid, processors);
+        fork::keep_apart(pid, processors);
         let pidfd = rustix::process::pidfd_open(pid, PidfdFlags::empty()).during("watch init")?;
-        let init =
-            Arc::new(Init { pidfd, channel: Mutex::new(ours), udp_socket: Mutex::default() });
+        let init = Arc::new(Init {
+            pidfd,
+            pid: Mutex::new(Some(pid)),
+            processors,
+            channel: Mutex::new(ours),
+            udp_socket: Mutex::default(),
+        });
         identity.map(pid).during("map the user into the box").map_err(refused)?;
-        Ok(Self { init, pid, identity, prepared: false, processors })
+        Ok(Self { init, pid, identity, prepared: false })
     }
 
     /// Init's process id.
@@ -109,7 +117,8 @@ impl Shell {
         self.init.channel.lock().send(&Order::Prepare(steps)).during("reach the box")
     }
 
-    /// Has init carry out the plan, and runs `meanwhile` until it is done.
+    /// Has init carry out the plan, and runs `meanwhile` until all is mounted. Init then enters the
+    /// new root, for which the first command waits. [`Jail::check`] tells how that went.
     pub fn build<T>(
         mut self,
         plan: Plan,
@@ -133,15 +142,16 @@ impl Shell {
         };
         let rest = adopted.iter().chain(tasks).map(|fd| Some(fd.as_fd()));
         let slots: Vec<_> = [Some(theirs.as_fd()), directory].into_iter().chain(rest).collect();
-        keep_apart(self.pid, self.processors);
+        self.init.keep_apart();
         let mut remains = Remains::of(&plan);
         let (mut built, result) = self.init.call_while(&Order::Build(plan), &slots, meanwhile)?;
         let mut next = || built.required().during("receive the box");
-        let (root, processes) = (Arc::new(next()?), Processes::new(next()?));
+        let view = Arc::new(View::new(next()?).during("open /proc")?);
+        let processes = Processes::new(next()?);
         remains.hold(next()?);
         let (spare, remains) = (Mutex::new(Some(first)), Mutex::new(Some(remains)));
         *self.init.udp_socket.lock() = Some(next()?);
-        Ok((Jail { init: self.init, root, processes, spare, remains }, result))
+        Ok((Jail { init: self.init, view, processes, spare, remains }, result))
     }
 }
 
@@ -178,7 +188,7 @@ impl Jail {
                 confined?;
                 let fd =
                     sent.and_then(|()| slots.required()).during("reach the command's shepherd")?;
-                Ok(Job { shepherd, listener: Listener::new(fd, self.root.clone()) })
+                Ok(Job { shepherd, listener: Listener::new(fd, self.view.clone()) })
             }
             (event, _) => Err(Error::new("start a command", format_args!("unexpected {event:?}"))),
         }
@@ -199,14 +209,14 @@ impl Jail {
     pub fn open_pty(&self) -> Result<OwnedFd> {
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
-        rustix::fs::openat2(&self.root, "dev/pts/ptmx", flags, Mode::empty(), resolve)
+        rustix::fs::openat2(self.root(), "dev/pts/ptmx", flags, Mode::empty(), resolve)
             .and_then(|master| rustix::pty::unlockpt(&master).map(|()| master))
             .during("open a terminal in the box")
     }
 
     /// The box's `/`. All beneath it is hostile: resolve with `RESOLVE_IN_ROOT` or stricter.
     pub fn root(&self) -> BorrowedFd<'_> {
-        self.root.as_fd()
+        self.view.root.as_fd()
     }
 
     pub fn processes(&self) -> &Processes {
@@ -233,17 +243,21 @@ impl Jail {
         self.init.pidfd.as_fd()
     }
 
-    /// Whether init still answers. One that is dying does not, though its end has yet to show.
-    pub fn stands(&self) -> bool {
-        self.init.call(&Order::Ping, &[]).is_ok()
+    /// Fails unless the box is whole and init answers. One that is dying does not, though its end
+    /// has yet to show.
+    pub fn check(&self) -> Result<()> {
+        self.init.call(&Order::Ping, &[]).map(drop)
     }
 
     /// Kills every process, and returns when none can act any more. The kernel takes the
     /// namespaces apart meanwhile.
     pub fn finish(&self) {
+        self.init.keep_apart();
+
         if self.init.call(&Order::Finish, &[]).is_err() {
             self.init.end();
         }
+        self.remains.lock().iter_mut().for_each(Remains::clear);
     }
 
     /// Does the part of the clean-up that can be done while commands run.
@@ -302,8 +316,13 @@ impl Init {
         reply.map(|()| (slots, result))
     }
 
+    fn keep_apart(&self) {
+        self.pid.lock().inspect(|pid| fork::keep_apart(*pid, self.processors));
+    }
+
     /// The kernel kills a PID namespace with its init, and reports the exit once all are gone.
     fn end(&self) {
+        *self.pid.lock() = None;
         let _ = rustix::process::pidfd_send_signal(&self.pidfd, Signal::KILL);
         let wait =
             || rustix::process::waitid(WaitId::PidFd(self.pidfd.as_fd()), WaitIdOptions::EXITED);
@@ -315,11 +334,4 @@ impl Drop for Init {
     fn drop(&mut self) {
         self.end();
     }
-}
-
-/// Keeps init off this thread's processor until the box is built. The two are to work side by side,
-/// and the scheduler would often have them take turns. With one processor this fails, harmlessly.
-fn keep_apart(init: Pid, mut processors: CpuSet) {
-    processors.unset(sched_getcpu());
-    let _ = sched_setaffinity(Some(init), &processors);
 }

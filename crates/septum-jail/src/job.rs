@@ -64,7 +64,7 @@ pub enum JobOrder {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum JobEvent {
-    /// The first event, with the seccomp listener.
+    /// The first event, with the seccomp listener. It comes again if the last step fails.
     Confined(Result<(), crate::Error>),
     /// The program could not be started, or its directory not entered.
     Failed {

@@ -44,3 +44,10 @@ pub const GATEWAY: std::net::Ipv4Addr = std::net::Ipv4Addr::new(198, 18, 0, 1);
 extern "C" fn septum_pow(base: f64, exponent: f64) -> f64 {
     libm::pow(base, exponent)
 }
+
+/// Linked in place of `pthread_getattr_np`, which parses `/proc/self/maps` at each start. Rust asks
+/// only so that it can name a stack overflow, which without this is a plain SIGSEGV.
+#[unsafe(no_mangle)]
+extern "C" fn septum_no_stack_bounds(_: libc::pthread_t, _: *mut libc::pthread_attr_t) -> i32 {
+    libc::ENOSYS
+}

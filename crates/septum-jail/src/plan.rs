@@ -73,6 +73,10 @@ pub enum Mount {
         source: Source,
         writable: bool,
     },
+    /// A device node that is root's.
+    Device {
+        source: Source,
+    },
     /// A host directory, read-only and without its sockets and FIFOs, under an optional layer of
     /// replacements. With `as_guest`, a root caller sees only what any user may read.
     View {

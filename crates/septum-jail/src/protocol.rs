@@ -12,7 +12,8 @@ pub(crate) enum Order {
     Prepare(Vec<Step>),
     /// With: the first shepherd's channel, a cgroup v2 directory or nothing, one mount per
     /// [`crate::Mount::Adopted`], then the `tasks` files of v1 cgroups. Replies with the box's
-    /// root, its `/proc`, its mount namespace and a UDP socket.
+    /// root, its `/proc`, its mount namespace and a UDP socket, just before init enters that root.
+    /// Should that fail, the next order gets the cause.
     Build(Plan),
     /// With: the new shepherd's channel, and a network namespace or nothing.
     Shepherd,

@@ -15,6 +15,7 @@ pub(crate) struct Remains {
     /// Whatever these hold is freed only when they are closed.
     held: Vec<OwnedFd>,
     work_directories: Vec<PathBuf>,
+    swept: bool,
 }
 
 impl Remains {
@@ -25,7 +26,8 @@ impl Remains {
             }
             _ => None,
         };
-        Self { held: Vec::new(), work_directories: plan.steps.iter().filter_map(work).collect() }
+        let work_directories = plan.steps.iter().filter_map(work).collect();
+        Self { held: Vec::new(), work_directories, swept: false }
     }
 
     pub(crate) fn hold(&mut self, fd: OwnedFd) {
@@ -34,7 +36,15 @@ impl Remains {
 
     /// Removes the marks that `volatile` leaves. What fails here, their owner's clean-up gets.
     pub(crate) fn sweep(&mut self) {
-        self.held.extend(self.work_directories.drain(..).flat_map(|work| unmark(&work)));
+        if !std::mem::replace(&mut self.swept, true) {
+            self.held.extend(self.work_directories.iter().flat_map(|work| unmark(work)));
+        }
+    }
+
+    /// Removes the directories that the kernel made for its overlays, once nothing can write.
+    pub(crate) fn clear(&mut self) {
+        self.sweep();
+        self.work_directories.drain(..).for_each(|work| drop(std::fs::remove_dir(work)));
     }
 }
 

@@ -141,7 +141,7 @@ fn make_parents(root: &Path, name: &Path) -> io::Result<()> {
     for component in name.parent().into_iter().flatten() {
         path.push(component);
         if !is_directory(&path) {
-            remove_if_present(&path)?;
+            remove_tree(&path)?;
             fs::create_dir(&path)?;
         }
     }
@@ -167,7 +167,7 @@ fn merge(upper: &Path, lower: &Path) -> io::Result<()> {
         }
         // One rename replaces a file, so that a run in progress never finds it missing.
         if fs::rename(&upper, &lower).is_err() {
-            remove_if_present(&lower)?;
+            remove_tree(&lower)?;
             fs::rename(&upper, &lower)?;
         }
     }
@@ -176,10 +176,6 @@ fn merge(upper: &Path, lower: &Path) -> io::Result<()> {
 
 fn is_directory(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
-}
-
-fn remove_if_present(path: &Path) -> io::Result<()> {
-    if path.symlink_metadata().is_ok() { remove_tree(path) } else { Ok(()) }
 }
 
 /// Go makes its cache read-only.

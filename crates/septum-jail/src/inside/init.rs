@@ -8,13 +8,14 @@ use std::os::unix::net::UnixStream;
 use rustix::event::EventfdFlags;
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{AddressFamily, SocketType};
-use rustix::process::{DumpableBehavior, Signal, WaitOptions};
+use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::freezer::{Freezer, signal_all};
 use super::network::Networks;
-use super::root::Builder;
-use super::walls::Walls;
+use super::root::{self, Builder};
+use super::shepherd::GoAhead;
+use super::walls::{Rules, Walls};
 use super::{alter, shepherd};
 use crate::channel::{Channel, Descriptors, readable};
 use crate::error::{During, namespace_remedy};
@@ -24,11 +25,16 @@ use crate::{Error, Identity, JobEvent, Mount, Plan, Processes, Result, Step, for
 
 struct Init {
     networks: Networks,
-    walls: Walls,
-    cgroup: Option<OwnedFd>,
+    shepherds: Shepherds,
     processes: Processes,
     freezer: Freezer,
     backstage: Option<OwnedFd>,
+}
+
+/// What each shepherd is born with.
+struct Shepherds {
+    walls: Walls,
+    cgroup: Option<OwnedFd>,
 }
 
 /// Returns when the box is to end.
@@ -41,20 +47,37 @@ pub(crate) fn run(supervisor: &Channel<Reply, Order>, identity: Identity, proces
         root.carry_out(&steps, Vec::new())?;
         Ok((networks, root, Walls::new(identity, processors)?))
     });
-    let Ok((Order::Build(plan), mut slots)) = supervisor.receive() else { return };
-    let Ok(first) = slots.required() else { return };
-    let built = early.and_then(|early| Init::build(early, &plan, slots));
+    let Ok((Order::Build(plan), slots)) = supervisor.receive() else { return };
+    let built = early.and_then(|early| Init::build(early, &plan, slots, processors));
     let _ = match built {
-        Ok((init, handles)) => supervisor
+        Ok((init, threshold, handles)) => supervisor
             .send_with(&Ok(()), &handles.each_ref().map(|fd| Some(fd.as_fd())))
-            .and_then(|()| {
-                drop(handles);
-                init.shepherd(first, None);
-                let _ = sched_setaffinity(None, &processors);
-                init.serve(supervisor)
+            .and_then(|()| match threshold.cross() {
+                Ok(()) => {
+                    drop(handles);
+                    let _ = sched_setaffinity(None, &processors);
+                    init.serve(supervisor)
+                }
+                Err(error) => supervisor.receive().and_then(|_| supervisor.send(&Err(error))),
             }),
         Err(error) => supervisor.send(&Err(error)),
     };
+}
+
+/// The last steps of building, which the supervisor need not wait for. The first shepherd does.
+struct Threshold<'a> {
+    root: OwnedFd,
+    rules: Option<Rules<'a>>,
+    shepherd: Channel<Reply, ()>,
+}
+
+impl Threshold<'_> {
+    fn cross(self) -> Result<()> {
+        let crossed = root::enter(&self.root).and_then(|()| self.rules.map_or(Ok(()), Rules::add));
+        // One that has gone has said why.
+        let _ = self.shepherd.send(&crossed);
+        crossed
+    }
 }
 
 /// Lets go of all that the copy shares with the supervisor.
@@ -100,16 +123,25 @@ impl Init {
         (networks, mut root, mut walls): (Networks, Builder, Walls),
         plan: &Plan,
         mut slots: Descriptors,
-    ) -> Result<(Self, [OwnedFd; 4])> {
+        processors: CpuSet,
+    ) -> Result<(Self, Threshold<'_>, [OwnedFd; 4])> {
+        let first = slots.required().during("receive a shepherd's channel")?;
         let cgroup = slots.optional();
         let is_adopted =
             |step: &&Step| matches!(step, Step::Mount { mount: Mount::Adopted { .. }, .. });
         let adopted =
             plan.steps.iter().filter(is_adopted).filter_map(|_| slots.optional()).collect();
+        let rules = walls.fit(plan, slots.rest())?;
+        let shepherds = Shepherds { walls, cgroup };
+        // It confines itself while the root is built.
+        let (shepherd, go_ahead) = Channel::pair().during("make a shepherd's channel")?;
+        if let Some(shepherd) = shepherds.fork(first, None, Some(go_ahead)) {
+            fork::keep_apart(shepherd, processors);
+        }
         root.carry_out(&plan.steps, adopted)?;
-        let backstage = root.finish(plan.tmpfs_bytes)?;
-        walls.fit(plan, slots.rest())?;
-        let mounts = std::fs::File::open("/proc/1/ns/mnt").during("hold the mount namespace")?;
+        let (root, backstage) = root.finish(plan.tmpfs_bytes)?;
+        let mounts =
+            std::fs::File::open("root/proc/1/ns/mnt").during("hold the mount namespace")?;
 
         // Both come last: a change of credentials resets them. Should the supervisor be dead by
         // now, its channel is closed.
@@ -121,10 +153,13 @@ impl Init {
             rustix::fs::open(path, flags, Mode::empty()).during(format_args!("open {path}"))
         };
         let datagram = networks.socket(None, AddressFamily::INET, SocketType::DGRAM)?;
-        let processes = Processes::new(open("/proc")?);
-        let init =
-            Self { networks, walls, cgroup, processes, freezer: Freezer::default(), backstage };
-        Ok((init, [open("/")?, open("/proc")?, mounts.into(), datagram]))
+        let processes = Processes::new(open("root/proc")?);
+        let init = Self { networks, shepherds, processes, freezer: Freezer::default(), backstage };
+        Ok((
+            init,
+            Threshold { root, rules, shepherd },
+            [open("root")?, open("root/proc")?, mounts.into(), datagram],
+        ))
     }
 
     fn serve(mut self, supervisor: &Channel<Reply, Order>) -> io::Result<()> {
@@ -141,7 +176,7 @@ impl Init {
             let (order, mut slots) = supervisor.receive()?;
             let result = match order {
                 Order::Shepherd => {
-                    self.shepherd(slots.required()?, slots.optional());
+                    self.shepherds.fork(slots.required()?, slots.optional(), None);
                     continue;
                 }
                 Order::NewNetwork => self.networks.add().map(Some),
@@ -175,15 +210,22 @@ impl Init {
             }
         }
     }
+}
 
-    fn shepherd(&self, channel: OwnedFd, network: Option<OwnedFd>) {
+impl Shepherds {
+    /// A failure is told on the channel.
+    fn fork(
+        &self,
+        channel: OwnedFd,
+        network: Option<OwnedFd>,
+        go_ahead: Option<GoAhead>,
+    ) -> Option<Pid> {
         let job = Channel::from(UnixStream::from(channel));
         let cgroup = self.cgroup.as_ref().map(AsFd::as_fd);
-        let shepherd = || drop(shepherd::run(&job, network, &self.walls));
+        let shepherd = || drop(shepherd::run(&job, network, go_ahead, &self.walls));
         // SAFETY: init never starts a thread.
-        if let Err(error) = unsafe { fork::fork(0, cgroup, shepherd) }.during("start a process") {
-            let _ = job.send(&JobEvent::Confined(Err(error)));
-        }
+        let forked = unsafe { fork::fork(0, cgroup, shepherd) }.during("start a process");
+        forked.map_err(|error| job.send(&JobEvent::Confined(Err(error)))).ok()
     }
 }
 

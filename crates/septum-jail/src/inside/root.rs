@@ -12,7 +12,7 @@ use super::mounts;
 use crate::error::{During, namespace_remedy};
 use crate::{Entry, Identity, Mount, Result, STAGING, Step};
 
-/// The staging area, which is the current directory until [`Self::finish`].
+/// The staging area, which is the current directory until [`enter`].
 pub(super) struct Builder {
     identity: Identity,
     /// The first whiteout: a further name for it costs less than a new inode.
@@ -39,11 +39,15 @@ impl Builder {
             Step::Stamp { path, mode, mtime } => stamp(path, *mode, *mtime)
                 .during(format_args!("set the mode of {} in the box", Shown(path))),
             Step::Mount { at, mount } => match mount {
-                Mount::Bind { source, writable }
-                    if self.needs_no_attributes(&source.0, *writable) =>
-                {
+                // A staging directory has its attributes already.
+                Mount::Bind { source, writable: true } if source.0.is_relative() => {
                     mounts::bind_as_it_is(&source.0, at)
                 }
+                // Only root could change the node itself.
+                Mount::Device { source } if self.identity.uid != 0 => {
+                    mounts::bind_as_it_is(&source.0, at)
+                }
+                Mount::Device { source } => mounts::bind(&source.0, at, false),
                 Mount::Bind { source, writable } => mounts::bind(&source.0, at, *writable),
                 Mount::View { source, cover, as_guest } => {
                     let cover = cover.as_ref().map(|cover| cover.0.as_path());
@@ -63,19 +67,14 @@ impl Builder {
         })
     }
 
-    /// A staging directory has its attributes already, and only root can change the kernel's files.
-    fn needs_no_attributes(&self, source: &Path, writable: bool) -> bool {
-        let kernel =
-            ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
-        (writable && source.is_relative())
-            || (self.identity.uid != 0 && kernel.iter().any(|path| source == Path::new(path)))
-    }
-
-    /// Moves into the new root, and gives the backstage.
-    pub(super) fn finish(self, tmpfs_bytes: u64) -> Result<Option<OwnedFd>> {
+    /// Gives the new root, read-only now, and the backstage.
+    pub(super) fn finish(self, tmpfs_bytes: u64) -> Result<(OwnedFd, Option<OwnedFd>)> {
         rustix::mount::mount_remount(".", mounts::INERT, format!("size={tmpfs_bytes}"))
             .during("limit the box's temporary space")?;
-        enter().during("enter the new root").map(|()| self.backstage)
+        let root = mounts::open(Path::new("root")).during("open the new root")?;
+        crate::identity::set_attributes(&root, libc::MOUNT_ATTR_RDONLY, None, 0)
+            .during("make the new root read-only")?;
+        Ok((root, self.backstage))
     }
 }
 
@@ -128,12 +127,12 @@ fn stamp(path: &Path, mode: u32, mtime: Option<SystemTime>) -> io::Result<()> {
     Ok(rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?)
 }
 
-fn enter() -> io::Result<()> {
-    let root = mounts::open(Path::new("root"))?;
-    crate::identity::set_attributes(&root, libc::MOUNT_ATTR_RDONLY, None, 0)?;
-    rustix::process::fchdir(&root)?;
-    // The old root lands on top of the new one, from where it can be dropped whole.
-    rustix::process::pivot_root(".", ".")?;
-    rustix::mount::unmount(".", UnmountFlags::DETACH)?;
-    Ok(rustix::process::chdir("/")?)
+/// Makes `root` the root of every process in the box, and drops the host's.
+pub(super) fn enter(root: &OwnedFd) -> Result<()> {
+    rustix::process::fchdir(root)
+        // The old root lands on top of the new one, from where it can be dropped whole.
+        .and_then(|()| rustix::process::pivot_root(".", "."))
+        .and_then(|()| rustix::mount::unmount(".", UnmountFlags::DETACH))
+        .and_then(|()| rustix::process::chdir("/"))
+        .during("enter the new root")
 }

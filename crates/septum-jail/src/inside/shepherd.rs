@@ -3,10 +3,13 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group};
+use rustix::process::{
+    DumpableBehavior, Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group,
+};
 use rustix::termios::tcsetpgrp;
 
 use super::launch::launch;
@@ -14,30 +17,45 @@ use super::walls::Walls;
 use super::{network, rename};
 use crate::channel::{Channel, readable};
 use crate::error::During;
+use crate::protocol::Reply;
 use crate::signals::{self, Signals};
 use crate::{JobEvent, JobOrder, Processes, Result, Stdio, fork};
 
 type Supervisor = Channel<JobEvent, JobOrder>;
+/// Where the first shepherd, which is born before the root is built, hears that it is.
+pub(super) type GoAhead = Channel<(), Reply>;
 
-/// Confines itself, then waits for its command, so that all this can be done ahead of need.
+/// Confines itself, then waits for its command, so that most can be done ahead of need.
 pub(super) fn run(
     supervisor: &Supervisor,
     network: Option<OwnedFd>,
+    go_ahead: Option<GoAhead>,
     walls: &Walls,
 ) -> io::Result<()> {
     // Signals meant for the command, or for everyone, must not end its shepherd.
     use Signal as S;
     let caught = [S::CHILD, S::HUP, S::INT, S::QUIT, S::TERM, S::TSTP, S::TTOU];
     signals::mask(libc::SIG_BLOCK, &caught);
-    match confine(supervisor, network, walls) {
+    let kept = || {
+        walls
+            .ruleset()
+            .into_iter()
+            .chain(go_ahead.iter().map(AsFd::as_fd))
+            .chain([supervisor.as_fd()])
+    };
+    match confine(kept(), network, walls) {
         Ok(listener) => {
             supervisor.send_with(&JobEvent::Confined(Ok(())), &[Some(listener.as_fd())])?
         }
         Err(error) => return supervisor.send(&JobEvent::Confined(Err(error))),
     }
-    close_all_but([supervisor.as_fd()])?;
+    close_all_but(kept())?;
     let signals = Signals::catch(&caught)?;
     let (JobOrder::Start(command), mut slots) = supervisor.receive()? else { return Ok(()) };
+    let built = go_ahead.map_or(Ok(Ok(())), |init| init.receive().map(|(built, _)| built))?;
+    if let Err(error) = built.and_then(|()| walls.close()) {
+        return supervisor.send(&JobEvent::Confined(Err(error)));
+    }
     while signals.take().is_some() {}
     let Stdio { streams, terminal, named } = Stdio::from_slots(&mut slots);
     let failed = |error: io::Error, in_cwd| {
@@ -45,7 +63,7 @@ pub(super) fn run(
             .send(&JobEvent::Failed { errno: error.raw_os_error().unwrap_or(libc::EINVAL), in_cwd })
     };
     rustix::process::umask(Mode::from(command.umask));
-    if let Err(errno) = rustix::process::chdir(&command.cwd.0) {
+    if let Err(errno) = rustix::process::chdir(Path::new("/").join(&command.cwd.0)) {
         return failed(errno.into(), true);
     }
     terminal.as_ref().map(rustix::process::ioctl_tiocsctty).transpose()?;
@@ -55,12 +73,17 @@ pub(super) fn run(
     }
 }
 
-fn confine(supervisor: &Supervisor, network: Option<OwnedFd>, walls: &Walls) -> Result<OwnedFd> {
+fn confine<'a>(
+    kept: impl Iterator<Item = BorrowedFd<'a>>,
+    network: Option<OwnedFd>,
+    walls: &'a Walls,
+) -> Result<OwnedFd> {
     if let Some(network) = network {
         network::enter(&network)?;
     }
-    close_all_but(walls.descriptors().chain([supervisor.as_fd()]))
-        .during("close init's descriptors")?;
+    close_all_but(kept.chain(walls.cgroup_tasks())).during("close init's descriptors")?;
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+        .during("protect the shepherd")?;
     rustix::process::setsid().during("start a session")?;
     rustix::process::set_child_subreaper(Some(getpid())).during("adopt orphans")?;
     walls.raise()

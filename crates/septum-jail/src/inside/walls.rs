@@ -4,7 +4,8 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use landlock::{
-    ABI, Access as _, AccessFs, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    ABI, Access as _, AccessFs, BitFlags, PathBeneath, PathFd, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets, CpuSet};
@@ -27,60 +28,75 @@ pub fn landlock_abi() -> u32 {
 /// Prepared once by init.
 pub(super) struct Walls {
     cgroup_tasks: Vec<OwnedFd>,
+    /// Shepherds share it with init, so they get the rules that are added after their birth.
     ruleset: Option<OwnedFd>,
     filter: seccomp::Program,
     rlimits: Rlimits,
     processors: CpuSet,
 }
 
+/// Landlock's rules, which can be made only from within the new root.
+pub(super) struct Rules<'a>(RulesetCreated, &'a [Grant]);
+
 impl Walls {
     /// The part that is the same for every plan.
     pub(super) fn new(identity: Identity, processors: CpuSet) -> Result<Self> {
         empty_bounding_set().during("drop capabilities")?;
-        let filter = seccomp::Program::new(identity.uid == 0);
         Ok(Self {
             cgroup_tasks: Vec::new(),
             ruleset: None,
-            filter,
+            filter: seccomp::Program::new(identity.uid == 0),
             rlimits: Rlimits::default(),
             processors,
         })
     }
 
-    /// The rest, from within the new root.
-    pub(super) fn fit(&mut self, plan: &Plan, cgroup_tasks: Vec<OwnedFd>) -> Result<()> {
-        self.ruleset = plan.landlock.as_deref().map(ruleset).transpose()?;
+    /// The rest. Until its rules are added, Landlock would allow nothing.
+    pub(super) fn fit<'a>(
+        &mut self,
+        plan: &'a Plan,
+        cgroup_tasks: Vec<OwnedFd>,
+    ) -> Result<Option<Rules<'a>>> {
+        let (rules, ruleset) = plan.landlock.as_deref().map(Rules::new).transpose()?.unzip();
         self.processors =
             plan.processors.map_or(self.processors, |count| choose(&self.processors, count));
-        (self.cgroup_tasks, self.rlimits) = (cgroup_tasks, plan.rlimits.clone());
-        Ok(())
+        (self.cgroup_tasks, self.ruleset, self.rlimits) =
+            (cgroup_tasks, ruleset, plan.rlimits.clone());
+        Ok(rules)
     }
 
     /// The descriptors that [`Self::raise`] needs.
-    pub(super) fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.cgroup_tasks.iter().chain(&self.ruleset).map(AsFd::as_fd)
+    pub(super) fn cgroup_tasks(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.cgroup_tasks.iter().map(AsFd::as_fd)
     }
 
-    /// Confines this process for good, and returns its seccomp listener.
+    /// The descriptor that [`Self::close`] needs.
+    pub(super) fn ruleset(&self) -> Option<BorrowedFd<'_>> {
+        self.ruleset.as_ref().map(AsFd::as_fd)
+    }
+
+    /// The restrictions that have to wait until the root is built.
+    pub(super) fn close(&self) -> Result<()> {
+        rustix::thread::sched_setaffinity(None, &self.processors).during("choose processors")?;
+        let Some(ruleset) = &self.ruleset else { return Ok(()) };
+        // SAFETY: the call takes a descriptor and flags.
+        checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })
+            .map(drop)
+            .during("enforce the Landlock rules")
+    }
+
+    /// Takes on all other restrictions, and returns the seccomp listener.
     pub(super) fn raise(&self) -> Result<OwnedFd> {
         for tasks in &self.cgroup_tasks {
             rustix::io::write(tasks, b"0").during("join the run's cgroup")?;
         }
         unshare(libc::CLONE_NEWCGROUP).during("create the cgroup namespace")?;
-        rustix::thread::sched_setaffinity(None, &self.processors).during("choose processors")?;
         self.set_rlimits().during("set resource limits")?;
 
         let none = CapabilitySet::empty();
         let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
         rustix::thread::set_capabilities(None, sets).during("drop capabilities")?;
         rustix::thread::set_no_new_privs(true).during("set no_new_privs")?;
-        if let Some(ruleset) = &self.ruleset {
-            // SAFETY: the call takes a descriptor and flags.
-            checked(unsafe {
-                libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0)
-            })
-            .during("enforce the Landlock rules")?;
-        }
         self.filter.load().during("load the seccomp filter").map_err(|error| {
             let remedy = match error.is(libc::EBUSY) {
                 true => {
@@ -112,35 +128,44 @@ impl Walls {
     }
 }
 
-fn ruleset(grants: &[Grant]) -> Result<OwnedFd> {
-    let step = "set up Landlock";
-    let missing = || {
-        Error::new(step, "this kernel does not offer it, or only its first version").remedy(
-            "Septum needs Linux 5.19 or later, with `landlock` in the `lsm=` boot parameter.",
-        )
-    };
-    if landlock_abi() < OLDEST_LANDLOCK {
-        return Err(missing());
+impl<'a> Rules<'a> {
+    const STEP: &'static str = "set up Landlock";
+
+    /// Also gives a descriptor of the ruleset.
+    fn new(grants: &'a [Grant]) -> Result<(Self, OwnedFd)> {
+        let missing = || {
+            Error::new(Self::STEP, "this kernel does not offer it, or only its first version")
+                .remedy(
+                    "Septum needs Linux 5.19 or later, with `landlock` in the `lsm=` boot parameter.",
+                )
+        };
+        if landlock_abi() < OLDEST_LANDLOCK {
+            return Err(missing());
+        }
+        let ruleset = Ruleset::default().handle_access(Self::all()).and_then(Ruleset::create);
+        let ruleset = ruleset.map_err(|error| Error::new(Self::STEP, error))?;
+        let shared: Option<OwnedFd> = ruleset.try_clone().during(Self::STEP)?.into();
+        Ok((Self(ruleset, grants), shared.ok_or_else(missing)?))
     }
-    let build = || -> Result<Option<OwnedFd>, Box<dyn std::error::Error>> {
-        // Each check walks up the path, and file work asks for these four all the time. The mounts
-        // decide them already: all that the box shows may be read, all without a grant to write is
-        // read-only, and no descriptor leads outside.
-        let left_to_mounts =
-            AccessFs::ReadFile | AccessFs::Truncate | AccessFs::MakeReg | AccessFs::RemoveFile;
-        let all = AccessFs::from_all(ABI::V9) & !left_to_mounts;
-        let mut rules = Ruleset::default().handle_access(all)?.create()?;
+
+    pub(super) fn add(self) -> Result<()> {
+        let Self(mut ruleset, grants) = self;
         for Grant { path, access } in grants {
             let access = match access {
-                Access::Read => AccessFs::Execute | AccessFs::ReadDir,
-                Access::Write => all & !AccessFs::ResolveUnix,
-                Access::All => all,
+                Access::Read => AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir,
+                Access::Write => Self::all() & !AccessFs::ResolveUnix,
+                Access::All => Self::all(),
             };
-            rules = rules.add_rule(PathBeneath::new(PathFd::new(&path.0)?, access))?;
+            let beneath = PathFd::new(&path.0).map_err(|error| Error::new(Self::STEP, error))?;
+            let added = ruleset.add_rule(PathBeneath::new(beneath, access));
+            ruleset = added.map_err(|error| Error::new(Self::STEP, error))?;
         }
-        Ok(rules.into())
-    };
-    build().map_err(|error| Error::new(step, error))?.ok_or_else(missing)
+        Ok(())
+    }
+
+    fn all() -> BitFlags<AccessFs> {
+        AccessFs::from_all(ABI::V9)
+    }
 }
 
 /// Init keeps the capabilities it has; no program executed later can gain any.

@@ -10,7 +10,7 @@ use rustix::io::{Errno, Result};
 use serde::{Deserialize, Serialize};
 use syscalls::Sysno;
 
-use super::caller::Caller;
+use super::caller::{Caller, ProcFile};
 use crate::{Source, seccomp};
 
 #[derive(Debug)]
@@ -123,9 +123,9 @@ impl Exec {
         Ok(Self { program, argv: caller.strings(argv)?, cwd: caller.cwd()? })
     }
 
-    /// What the kernel has loaded into a process that has not run yet.
-    pub(super) fn loaded(process: &Caller) -> Result<Self> {
-        let line = process.file("cmdline")?;
+    /// What the kernel has loaded into a process that has not run yet. `line` is its `cmdline`.
+    pub(super) fn loaded(process: &Caller, line: Option<ProcFile>) -> Result<Self> {
+        let line = line.map_or_else(|| process.open("cmdline"), Ok)?.read()?;
         let arguments = line.strip_suffix(b"\0").unwrap_or(&line).split(|&byte| byte == 0);
         let argv = arguments.map(|argument| OsStr::from_bytes(argument).to_owned()).collect();
         Ok(Self { program: process.link("exe")?, argv, cwd: process.cwd()? })

@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 use std::ffi::OsString;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
+use rustix::path::{Arg, DecInt};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 /// Reads never cross a boundary of this size, so never touch a page that is not needed.
@@ -16,18 +17,44 @@ const BLOCK: u64 = 1024;
 /// The kernel's own limits on one argument and on all of them.
 const LONGEST_STRING: usize = 128 << 10;
 const LONGEST_LIST: usize = 6 << 20;
+/// Most programs lie in these. No box can change where they lead, so they are resolved once.
+const PROGRAMS: [&str; 2] = ["/usr/bin", "/bin"];
+
+/// The directories from which callers and their files are looked up.
+#[derive(Debug)]
+pub(crate) struct View {
+    /// The box's `/`.
+    pub root: OwnedFd,
+    proc: OwnedFd,
+    /// This process's own, in `/proc`.
+    descriptors: OwnedFd,
+    /// Each of [`PROGRAMS`], open and by its real path.
+    programs: [OnceLock<Option<(OwnedFd, PathBuf)>>; PROGRAMS.len()],
+}
+
+impl View {
+    pub(crate) fn new(root: OwnedFd) -> Result<Self> {
+        let open = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        Ok(Self {
+            root,
+            proc: open("/proc")?,
+            descriptors: open("/proc/self/fd")?,
+            programs: Default::default(),
+        })
+    }
+}
 
 #[derive(Debug)]
 pub(super) struct Caller {
     tid: i32,
-    root: Arc<OwnedFd>,
+    view: Arc<View>,
     /// The block read last: arguments tend to lie side by side.
     block: RefCell<(u64, Vec<u8>)>,
 }
 
 impl Caller {
-    pub(super) fn new(tid: i32, root: Arc<OwnedFd>) -> Self {
-        Self { tid, root, block: RefCell::new((u64::MAX, Vec::new())) }
+    pub(super) fn new(tid: i32, view: Arc<View>) -> Self {
+        Self { tid, view, block: RefCell::new((u64::MAX, Vec::new())) }
     }
 
     pub(super) fn tid(&self) -> i32 {
@@ -94,8 +121,13 @@ impl Caller {
         let flags = flags | OFlags::PATH | OFlags::CLOEXEC;
         loop {
             // The kernel gives up on a `..` when any rename happens meanwhile.
-            match rustix::fs::openat2(&self.root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT)
-            {
+            match rustix::fs::openat2(
+                &self.view.root,
+                path,
+                flags,
+                Mode::empty(),
+                ResolveFlags::IN_ROOT,
+            ) {
                 Err(Errno::AGAIN) => std::thread::yield_now(),
                 located => return located,
             }
@@ -104,12 +136,27 @@ impl Caller {
 
     /// A path with every link resolved.
     pub(super) fn real(&self, path: &Path) -> Result<PathBuf> {
+        if let Some(((directory, real), name)) = self.among_programs(path).zip(path.file_name())
+            && read_link(directory, name) == Err(Errno::INVAL)
+        {
+            // It is there, and no link.
+            return Ok(real.join(name));
+        }
+        self.resolve(path).map(|(_, real)| real)
+    }
+
+    fn among_programs(&self, path: &Path) -> Option<&(OwnedFd, PathBuf)> {
+        let at = PROGRAMS.iter().position(|known| path.parent() == Some(Path::new(known)))?;
+        self.view.programs[at].get_or_init(|| self.resolve(Path::new(PROGRAMS[at])).ok()).as_ref()
+    }
+
+    fn resolve(&self, path: &Path) -> Result<(OwnedFd, PathBuf)> {
         let located = self.locate(path, OFlags::empty())?;
-        read_link(format!("/proc/self/fd/{}", located.as_raw_fd()))
+        read_link(&self.view.descriptors, DecInt::from_fd(&located)).map(|real| (located, real))
     }
 
     pub(super) fn link(&self, name: &str) -> Result<PathBuf> {
-        read_link(format!("/proc/{}/{name}", self.tid))
+        read_link(&self.view.proc, format!("{}/{name}", self.tid))
     }
 
     /// Empty where the directory lies too deep for the kernel to name it.
@@ -118,8 +165,10 @@ impl Caller {
             .or_else(|errno| (errno == Errno::NAMETOOLONG).then(PathBuf::new).ok_or(errno))
     }
 
-    pub(super) fn file(&self, name: &str) -> Result<Vec<u8>> {
-        std::fs::read(format!("/proc/{}/{name}", self.tid)).map_err(|_| Errno::SRCH)
+    /// Opens one of the thread's files in `/proc`. What it says is worked out only when it is read.
+    pub(super) fn open(&self, name: &str) -> Result<ProcFile> {
+        let (path, flags) = (format!("{}/{name}", self.tid), OFlags::RDONLY | OFlags::CLOEXEC);
+        rustix::fs::openat(&self.view.proc, path, flags, Mode::empty()).map(ProcFile)
     }
 
     pub(super) fn descriptor(&self, fd: i32) -> Result<OwnedFd> {
@@ -127,7 +176,7 @@ impl Caller {
         // Before Linux 6.9 only a process has a pidfd, and a thread's must be looked up.
         let process =
             open(self.tid, PidfdFlags::from_bits_retain(libc::PIDFD_THREAD)).or_else(|_| {
-                let status = String::from_utf8_lossy(&self.file("status")?).into_owned();
+                let status = String::from_utf8_lossy(&self.open("status")?.read()?).into_owned();
                 let leader =
                     status.lines().find_map(|line| line.strip_prefix("Tgid:\t")?.parse().ok());
                 open(leader.ok_or(Errno::SRCH)?, PidfdFlags::empty())
@@ -156,6 +205,20 @@ impl Caller {
     }
 }
 
-fn read_link(path: String) -> Result<PathBuf> {
-    Ok(OsString::from_vec(rustix::fs::readlink(path, Vec::new())?.into_bytes()).into())
+pub(super) struct ProcFile(OwnedFd);
+
+impl ProcFile {
+    /// The kernel fills each buffer, so a short read is the last.
+    pub(super) fn read(self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        while bytes.len() == bytes.capacity() {
+            bytes.reserve(4 * BLOCK as usize);
+            rustix::io::read(&self.0, rustix::buffer::spare_capacity(&mut bytes))?;
+        }
+        Ok(bytes)
+    }
+}
+
+fn read_link(directory: &OwnedFd, name: impl Arg) -> Result<PathBuf> {
+    Ok(OsString::from_vec(rustix::fs::readlinkat(directory, name, Vec::new())?.into_bytes()).into())
 }

@@ -17,6 +17,7 @@ use rustix::io::Errno;
 
 pub use call::{Call, Exec, Rename};
 use caller::Caller;
+pub(crate) use caller::View;
 
 use crate::error::checked;
 
@@ -24,7 +25,7 @@ use crate::error::checked;
 #[derive(Clone, Debug)]
 pub struct Listener {
     fd: Arc<OwnedFd>,
-    root: Arc<OwnedFd>,
+    view: Arc<View>,
 }
 
 /// What [`Listener::wait`] found.
@@ -45,12 +46,12 @@ pub struct Notice {
 }
 
 impl Listener {
-    pub(crate) fn new(fd: OwnedFd, root: Arc<OwnedFd>) -> Self {
+    pub(crate) fn new(fd: OwnedFd, view: Arc<View>) -> Self {
         // Switches straight between caller and supervisor on one processor. Linux 6.6 added it.
         const SYNC_WAKE_UP: libc::c_ulong = 1;
         // SAFETY: this request takes its flags by value.
         unsafe { libc::ioctl(fd.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
-        Self { fd: Arc::new(fd), root }
+        Self { fd: Arc::new(fd), view }
     }
 
     /// Waits for a call, or for `other` to be readable. `None` once every process under the filter
@@ -84,7 +85,7 @@ impl Listener {
             Ok(_) => Ok(Some(Notice {
                 listener: self.clone(),
                 id: raw.id,
-                caller: Caller::new(raw.pid as i32, self.root.clone()),
+                caller: Caller::new(raw.pid as i32, self.view.clone()),
                 data: raw.data,
                 answered: false,
             })),
@@ -107,13 +108,13 @@ impl Notice {
 
     /// A function that gives an `O_PATH` descriptor for an absolute path of the box's.
     pub fn locator(&self) -> impl Fn(&Path) -> Option<OwnedFd> + use<> {
-        let caller = Caller::new(self.caller.tid(), self.listener.root.clone());
+        let caller = Caller::new(self.caller.tid(), self.listener.view.clone());
         move |path| caller.locate(path, rustix::fs::OFlags::empty()).ok()
     }
 
     /// A function that resolves an absolute path of the box's, links and all.
     pub fn resolver(&self) -> impl Fn(&Path) -> Option<PathBuf> + use<> {
-        let caller = Caller::new(self.caller.tid(), self.listener.root.clone());
+        let caller = Caller::new(self.caller.tid(), self.listener.view.clone());
         move |path| caller.real(path).ok()
     }
 
@@ -138,9 +139,14 @@ impl Notice {
     /// traced, as under a debugger.
     pub fn proceed_and_inspect(self, accept: impl FnOnce(&Exec) -> bool) -> Option<Self> {
         let Ok(tracee) = trace::Tracee::seize(self.caller.tid()) else { return Some(self) };
-        let root = self.listener.root.clone();
+        let (tid, view) = (self.caller.tid(), self.listener.view.clone());
         self.proceed();
-        tracee.inspect(|pid| Exec::loaded(&Caller::new(pid, root)).is_ok_and(|exec| accept(&exec)));
+        // Done while the kernel loads the program. It is of no use if that changes the thread's id.
+        let line = Caller::new(tid, view.clone()).open("cmdline").ok();
+        tracee.inspect(|pid| {
+            let loaded = Exec::loaded(&Caller::new(pid, view), line.filter(|_| pid == tid));
+            loaded.is_ok_and(|exec| accept(&exec))
+        });
         None
     }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use rustix::fs::{
@@ -26,6 +28,9 @@ const MAX_PATH: usize = 3800;
 const WORTH_SAVING: usize = 32;
 /// With this many subdirectories, opening a directory costs less than walking to it for each.
 const WORTH_OPENING: usize = 6;
+/// So many directories take longer to look at than a thread takes to start.
+const WORTH_A_THREAD: usize = 300;
+const MOST_HELPERS: usize = 7;
 
 #[derive(Default)]
 pub(super) struct Found {
@@ -44,6 +49,16 @@ pub(super) struct Dir {
     notes: Vec<(Vec<u8>, Note)>,
     /// Sorted by name.
     children: Vec<Dir>,
+    /// How many directories the index had here, this one included.
+    #[serde(skip)]
+    weight: usize,
+}
+
+impl Dir {
+    fn weigh(&mut self) -> usize {
+        self.weight = 1 + self.children.iter_mut().map(Self::weigh).sum::<usize>();
+        self.weight
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -83,23 +98,32 @@ pub(super) fn scan(survey: &mut Survey, options: &SurveyOptions) -> Result<Found
     } else {
         Zone::Work
     };
-    let started = SystemTime::now();
-    let mut scan =
-        Scan { survey, options, started, path: Vec::new(), found: Found::default(), learned: 0 };
+    let helpers = match top.weigh() {
+        ..WORTH_A_THREAD => 0,
+        _ => std::thread::available_parallelism().map_or(0, |cores| cores.get() - 1),
+    };
+    let (started, helpers) = (SystemTime::now(), &AtomicUsize::new(helpers.min(MOST_HELPERS)));
+    let (path, noted) = Default::default();
+    let mut scan = Scan { root: &root, options, started, helpers, path, noted, learned: 0 };
     scan.visit(&mut top, 0, (fd.as_fd(), 0))?;
     if scan.learned >= WORTH_SAVING {
         cache.save(&top);
     }
-    Ok(scan.found)
+    let mut found = Found::default();
+    scan.noted.into_iter().for_each(|(path, note)| record(survey, &mut found, path, note));
+    Ok(found)
 }
 
 struct Scan<'a> {
-    survey: &'a mut Survey,
+    root: &'a Path,
     options: &'a SurveyOptions<'a>,
     started: SystemTime,
+    /// How many more threads may work at this moment.
+    helpers: &'a AtomicUsize,
     /// The directory being visited, relative to the root.
     path: Vec<u8>,
-    found: Found,
+    /// In the order of the walk.
+    noted: Vec<(PathBuf, Note)>,
     /// How many entries a saved index would spare the next scan.
     learned: usize,
 }
@@ -110,37 +134,67 @@ type Base<'a> = (BorrowedFd<'a>, usize);
 impl Scan<'_> {
     fn visit(&mut self, dir: &mut Dir, depth: usize, base: Base) -> Result<()> {
         let too_deep =
-            depth > MAX_DEPTH || self.survey.root.as_os_str().len() + self.path.len() > MAX_PATH;
+            depth > MAX_DEPTH || self.root.as_os_str().len() + self.path.len() > MAX_PATH;
         let refreshed = if too_deep { Err(Errno::NAMETOOLONG) } else { self.refresh(dir, base) };
         let here = as_path(&self.path);
         match refreshed {
-            Ok(stat) if depth > 0 => self
-                .own_notes(&stat)
-                .for_each(|note| record(self.survey, &mut self.found, here, b"", note)),
+            Ok(stat) if depth > 0 => {
+                self.noted.extend(self.own_notes(&stat).map(|note| (here.to_owned(), note)));
+            }
             Ok(_) => {}
             // It went away meanwhile.
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(()),
             // The workload could open it up again, or guess a name in it.
             Err(Errno::ACCESS | Errno::PERM | Errno::NAMETOOLONG) if depth > 0 => {
-                self.survey.hidden.push(here.to_owned());
+                self.noted.push((here.to_owned(), Note::Hidden));
                 return Ok(());
             }
-            Err(error) => return Err(error).at("search", &self.survey.root.join(here)),
+            Err(error) => return Err(error).at("search", &self.root.join(here)),
         }
         for (name, note) in &dir.notes {
-            record(self.survey, &mut self.found, here, name, *note);
+            let path = if name.is_empty() { here.to_owned() } else { here.join(as_path(name)) };
+            self.noted.push((path, *note));
         }
         let length = self.path.len();
         let crowded = depth > 0 && dir.children.len() >= WORTH_OPENING;
         let own =
             crowded.then(|| open_dir(base.0, &self.path[base.1..], OFlags::PATH).ok()).flatten();
         let base = own.as_ref().map_or(base, |fd| (fd.as_fd(), length + 1));
-        for child in &mut dir.children {
+        self.visit_all(&mut dir.children, depth + 1, base)
+    }
+
+    /// Shares the work with another thread where there is much of it.
+    fn visit_all(&mut self, dirs: &mut [Dir], depth: usize, base: Base) -> Result<()> {
+        let take = |free: usize| free.checked_sub(1);
+        let middle =
+            middle(dirs).filter(|_| self.helpers.fetch_update(Relaxed, Relaxed, take).is_ok());
+        let Some((first, second)) = middle.map(|middle| dirs.split_at_mut(middle)) else {
+            return self.visit_each(dirs, depth, base);
+        };
+        let mut other = Scan { path: self.path.clone(), noted: Vec::new(), learned: 0, ..*self };
+        let mut helped = None;
+        std::thread::scope(|scope| {
+            let help = || {
+                helped = Some(other.visit_all(second, depth, base));
+                other.helpers.fetch_add(1, Relaxed);
+            };
+            let _ = std::thread::Builder::new().stack_size(16 << 20).spawn_scoped(scope, help);
+            self.visit_all(first, depth, base)
+        })?;
+        helped.unwrap_or_else(|| other.visit_each(second, depth, base))?;
+        self.noted.append(&mut other.noted);
+        self.learned += other.learned;
+        Ok(())
+    }
+
+    fn visit_each(&mut self, dirs: &mut [Dir], depth: usize, base: Base) -> Result<()> {
+        let length = self.path.len();
+        for child in dirs {
             if length > 0 {
                 self.path.push(b'/');
             }
             self.path.extend_from_slice(&child.name);
-            self.visit(child, depth + 1, base)?;
+            self.visit(child, depth, base)?;
             self.path.truncate(length);
         }
         Ok(())
@@ -241,8 +295,18 @@ impl Scan<'_> {
     }
 }
 
-fn record(survey: &mut Survey, found: &mut Found, dir: &Path, name: &[u8], note: Note) {
-    let path = if name.is_empty() { dir.to_owned() } else { dir.join(as_path(name)) };
+/// Where to cut `dirs` most evenly, if each part is then worth a thread.
+fn middle(dirs: &[Dir]) -> Option<usize> {
+    let (total, mut before) = (dirs.iter().map(|dir| dir.weight).sum::<usize>(), 0);
+    let lighter_parts = dirs.iter().map(|dir| {
+        before += dir.weight;
+        before.min(total - before)
+    });
+    let (lighter, at) = lighter_parts.zip(1..).max()?;
+    (lighter >= WORTH_A_THREAD).then_some(at)
+}
+
+fn record(survey: &mut Survey, found: &mut Found, path: PathBuf, note: Note) {
     match note {
         Note::Hidden => survey.hidden.push(path),
         Note::HiddenLink => {

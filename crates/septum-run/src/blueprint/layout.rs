@@ -96,7 +96,12 @@ impl Layout {
         self.place(at.into(), Place::Theirs { mount, is_dir: true });
     }
 
-    /// Binds one file, device or socket, read-only.
+    pub(super) fn device(&mut self, path: &str) {
+        let mount = Mount::Device { source: path.into() };
+        self.place(path.into(), Place::Theirs { mount, is_dir: false });
+    }
+
+    /// Binds one file or socket, read-only.
     pub(super) fn file(&mut self, at: impl Into<PathBuf>, source: impl Into<PathBuf>) {
         let mount = Mount::Bind { source: Source(source.into()), writable: false };
         self.place(at.into(), Place::Theirs { mount, is_dir: false });

@@ -100,9 +100,7 @@ pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Resu
 /// make it so. Temporary and system directories stay what they are.
 pub(crate) fn beside<'a>(project: &'a Path, home: &Path) -> Option<&'a Path> {
     let taken = |parent: &Path| {
-        ["/", "/tmp", "/var", "/var/tmp", "/run", "/dev/shm"]
-            .iter()
-            .any(|own| parent == Path::new(own))
+        ["/", "/var"].iter().chain(&system::TEMPORARY).any(|own| parent == Path::new(own))
             || ["/usr", "/opt", "/etc", "/nix"].iter().any(|system| parent.starts_with(system))
     };
     project.parent().filter(|parent| !parent.starts_with(home) && !taken(parent))

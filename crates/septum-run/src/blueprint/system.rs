@@ -1,6 +1,7 @@
 //! The part of the box that is the same for every project: system directories, `/dev`, `/tmp`.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use septum_jail::{Access, Entry, GATEWAY, Identity, Mount, Shell};
@@ -29,6 +30,11 @@ const SYSFS: &[&str] = &["/sys/devices/system", "/sys/kernel/mm"];
 
 const DEVICES: &[&str] =
     &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+const LOADER_CACHE: &str = "/etc/ld.so.cache";
+
+/// Each box has its own, in memory.
+pub(super) const TEMPORARY: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];
 
 const LINKS: &[(&str, &str)] = &[
     ("/dev/fd", "/proc/self/fd"),
@@ -83,13 +89,13 @@ impl System<'_> {
             self.layout.mount(directory, Mount::Bind { source: directory.into(), writable: false });
         }
         for device in DEVICES {
-            self.layout.file(device, device);
+            self.layout.device(device);
         }
         for (link, target) in LINKS {
             self.layout.link(link, target);
         }
         self.layout.mount("/dev/pts", Mount::Devpts);
-        for temporary in ["/tmp", "/var/tmp", "/dev/shm", "/run"].map(Path::new) {
+        for temporary in TEMPORARY.map(Path::new) {
             let source = Path::new("tmp").join(temporary.to_string_lossy().replace('/', "-"));
             self.layout.directory(&source, 0o1777);
             self.layout.ours(temporary, source.clone(), source);
@@ -127,6 +133,11 @@ impl System<'_> {
         let entries =
             files.into_iter().map(|(name, bytes)| (name, Entry::File { bytes, mode: 0o644 }));
         self.layout.covered(Path::new("/etc"), Path::new("/etc"), entries.collect(), true);
+        // Every program opens it, which takes longer through an overlay.
+        let is_public = |file: fs::Metadata| file.is_file() && file.mode() & 0o004 != 0;
+        if fs::symlink_metadata(LOADER_CACHE).is_ok_and(is_public) {
+            self.layout.file(LOADER_CACHE, LOADER_CACHE);
+        }
     }
 
     /// The account files, where they lack the caller: a directory service's user, for instance.

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::Blueprint;
+use super::system::TEMPORARY;
 
 /// Beneath the home, installs that `PATH` does not lead to by itself.
 const KNOWN: &str = ".rustup .pyenv .nvm .rbenv .rvm .asdf .volta .sdkman/candidates .ghcup .opam \
@@ -152,7 +153,7 @@ impl Blueprint<'_> {
         let too_wide = [path, &real].iter().any(|path| {
             let above = |own: &Path| own.starts_with(path);
             [self.home, self.project].into_iter().any(above)
-                || ["/tmp", "/var/tmp", "/run", "/dev/shm"].map(Path::new).into_iter().any(above)
+                || TEMPORARY.map(Path::new).into_iter().any(above)
                 || ["/proc", "/sys", "/dev"].iter().any(|kernel| path.starts_with(kernel))
                 || path.strip_prefix(self.home).is_ok_and(|r| is_among(Some(r.as_os_str()), SHARED))
         });

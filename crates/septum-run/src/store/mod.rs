@@ -5,6 +5,7 @@
 //! index.jsonl               a line for each run, in the order they began
 //! runs/ID/run.jsonl         what is known of a run; its supervisor holds a lock on this
 //! runs/ID/audit.jsonl       its audit log
+//! runs/.next/               empty: made ahead of need for the next run
 //! live/ID.PROJECT           a hard link to run.jsonl, until the run has ended
 //! held/ID                   another, while its changes wait for a person
 //! projects/PROJECT/         what a project keeps between runs
@@ -28,6 +29,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 use septum_audit::Ledger;
 use septum_project::Project;
 use sha2::{Digest, Sha256};
@@ -36,6 +38,8 @@ use error::{During, if_present};
 pub use error::{Error, Result};
 pub use meta::{Meta, State};
 pub use run_dir::RunDir;
+
+const NEXT: &str = ".next";
 
 /// The state directory. Cheap to clone.
 #[derive(Clone)]
@@ -73,6 +77,7 @@ impl Store {
                 for name in ["live", "projects", "runs"] {
                     make_private(&root.join(name))?;
                 }
+                spread_out(&runs);
                 fs::metadata(&runs)
             }
             other => other,
@@ -125,6 +130,11 @@ impl Store {
             run.update(|meta| meta.overlapped = true)?;
         }
         Ok(run)
+    }
+
+    /// Makes the next run's directory, which can mean reading from the disk.
+    pub(crate) fn expect_run(&self) {
+        let _ = DirBuilder::new().mode(0o700).create(self.run_path(NEXT));
     }
 
     /// The run with exactly this id.
@@ -272,6 +282,14 @@ fn project_key(root: &Path) -> String {
 
 fn make_private(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).during("create", path)
+}
+
+/// Tells ext4 that the subdirectories are unrelated, so that it puts each in a block group of its own.
+/// In a shared one, and without a journal, each new inode is sought past all that were freed lately.
+fn spread_out(directory: &Path) {
+    let mark = |file| ioctl_setflags(&file, ioctl_getflags(&file)? | IFlags::TOPDIR);
+    // Other filesystems have no such flag.
+    let _ = fs::File::open(directory).map(mark);
 }
 
 fn is_usable_name(name: &str) -> bool {

@@ -1,17 +1,18 @@
 //! One run's directory.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
+use rustix::fs::{CWD, Mode, RenameFlags, mkdir, renameat_with};
 use septum_audit::{Decision, Event, Identity, Log, Options};
 
 use super::error::{During, Error, Result, if_present};
 use super::meta::{Meta, State, append_line, is_id};
-use super::{Store, make_private, project_key};
+use super::{NEXT, Store, make_private, project_key};
 
 const META: &str = "run.jsonl";
 /// The note on a run in which nothing ever ran.
@@ -157,7 +158,9 @@ impl RunDir {
 
     pub(super) fn create(store: &Store, meta: Meta) -> Result<Self> {
         let run = Self::new(store, meta, None);
-        DirBuilder::new().mode(0o700).create(&run.path).during("create", &run.path)?;
+        renameat_with(CWD, store.run_path(NEXT), CWD, &run.path, RenameFlags::NOREPLACE)
+            .or_else(|_| mkdir(&run.path, Mode::RWXU))
+            .during("create", &run.path)?;
         let path = run.path.join(META);
         let register = || {
             let file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(&path)?;

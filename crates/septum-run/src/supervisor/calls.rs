@@ -49,11 +49,19 @@ impl Watcher {
     }
 
     fn serve(&self, listener: &Listener) -> std::io::Result<()> {
+        let mut is_first = true;
         while let Some(ready) = listener.wait(self.network.sleeping())? {
             if ready.other {
                 self.network.wake();
             }
-            if let Some(notice) = ready.notice {
+            let Some(notice) = ready.notice else { continue };
+            if std::mem::take(&mut is_first) {
+                self.answer(notice);
+                // While the first program loads, nothing waits for this thread.
+                self.shared.tidy();
+            } else {
+                // The workload's calls could keep the thread busy that would start it later.
+                self.shared.start_monitor();
                 self.answer(notice);
             }
         }

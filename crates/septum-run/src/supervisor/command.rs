@@ -38,7 +38,7 @@ pub(super) struct Link {
 }
 
 struct Tender<'a> {
-    shared: &'a Shared,
+    shared: &'a Arc<Shared>,
     link: &'a Link,
     launch: &'a Launch,
     /// `None` once it has gone.
@@ -148,9 +148,13 @@ impl Tender<'_> {
         loop {
             let bell = self.bell.as_ref().map(|bell| bell.as_fd());
             let slots = [Some(self.link.shepherd.as_fd()), self.client.map(AsFd::as_fd), bell];
-            let timeout =
-                self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let monitor = self.shared.monitor.due();
+            let next = self.deadline.into_iter().chain(monitor).min();
+            let timeout = next.map(|next| next.saturating_duration_since(Instant::now()));
             let [event, call, rung] = readable(slots, timeout).during("wait for the command")?;
+            if monitor.is_some_and(|due| Instant::now() >= due) {
+                self.shared.start_monitor();
+            }
             if self.deadline.take_if(|deadline| Instant::now() >= *deadline).is_some() {
                 self.timed_out = true;
                 self.link.order(&JobOrder::Kill);
@@ -176,7 +180,10 @@ impl Tender<'_> {
 
     fn hear_shepherd(&mut self, event: JobEvent) {
         match event {
-            JobEvent::Confined(_) => {}
+            JobEvent::Confined(Ok(())) => {}
+            JobEvent::Confined(Err(error)) => {
+                self.exit(super::finish::FAILED, Some(escape(&Error::from(error).chain()).into()));
+            }
             JobEvent::Stopped { signal } => self.tell(Event::Stopped { signal }),
             JobEvent::Exited { status } => self.exit(status, None),
             JobEvent::Renamed { token, errno } => {

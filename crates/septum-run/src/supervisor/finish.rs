@@ -61,7 +61,7 @@ impl Run {
             reached.into_iter().for_each(|limit| shared.reach(limit));
         }
         shared.end(Cause::Stopped);
-        let _ = self.monitor.lock().recv();
+        shared.monitor.wait();
         let ending = shared.conclude(status);
         shared.cgroup.iter().for_each(Cgroup::remove);
         shared.jail.wait();

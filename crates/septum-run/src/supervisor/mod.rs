@@ -19,13 +19,12 @@ mod threads;
 use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Once};
 
 pub use begin::Setup;
 pub use finish::{Ending, recover};
 use hold::Hold;
-use monitor::{Alarm, Bells};
+use monitor::{Alarm, Bells, Monitor};
 use parking_lot::Mutex;
 use septum_audit::Log;
 use septum_changes::Stage;
@@ -51,7 +50,6 @@ use crate::{Client, Exit, Launch};
 /// A run, supervised by this process. End it with [`Run::finish`].
 pub struct Run {
     shared: Arc<Shared>,
-    monitor: Mutex<Receiver<()>>,
     /// The command line to run, with what an agent's profile adds.
     command: Launch,
 }
@@ -76,6 +74,8 @@ struct Shared {
     cgroup: Option<Cgroup>,
     watchdog: Mutex<Watchdog>,
     jail: Jail,
+    monitor: Monitor,
+    tidied: Once,
     signals: Signals,
     alarm: Arc<Alarm>,
     terminals: Arc<Bells>,
@@ -193,6 +193,14 @@ impl Run {
 }
 
 impl Shared {
+    /// Does, once, what would otherwise delay this run's end or the next one's start.
+    fn tidy(&self) {
+        self.tidied.call_once(|| {
+            self.jail.sweep();
+            self.dir.store().expect_run();
+        });
+    }
+
     fn client(self: &Arc<Self>) -> Result<Client> {
         let (ours, theirs) = ToClient::pair().during("connect to the supervisor")?;
         connection::serve(self.clone(), ours)?;

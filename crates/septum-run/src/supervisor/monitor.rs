@@ -12,13 +12,21 @@ use rustix::process::Signal;
 use septum_jail::channel::readable;
 
 use super::{Cause, Shared, connection, spawn};
-use crate::error::{At, Result};
+use crate::error::{At, Error, Result};
 use crate::limits::{Limit, Verdict, Watchdog};
 
 /// The kernel already refuses what is over these limits, so the command gets to say so itself.
 const GRACE: Duration = Duration::from_secs(2);
 /// How much of the log may be unsigned.
 const CHECKPOINT: Duration = Duration::from_secs(2);
+
+pub(super) struct Monitor {
+    began: Instant,
+    /// The control socket, until the thread takes it.
+    listener: Mutex<Option<UnixListener>>,
+    /// Hangs up when the thread has ended.
+    ended: Mutex<Option<Receiver<()>>>,
+}
 
 /// Wakes a thread that polls.
 pub(super) struct Bell(OwnedFd);
@@ -35,21 +43,33 @@ pub(super) struct Alarm {
     ended: Condvar,
 }
 
-/// The result hangs up when the monitor has ended.
-pub(super) fn start(shared: Arc<Shared>, listener: UnixListener) -> Result<Receiver<()>> {
-    let (alive, ended) = channel();
-    spawn(move || {
-        shared.jail.sweep();
-        if let Err(error) = watch(&shared, &listener) {
-            shared.end(Cause::Fault(error.chain()));
+impl Monitor {
+    /// How long a single command may run without it. A thread would add a twentieth to a run that
+    /// is over by then.
+    const DELAY: Duration = Duration::from_millis(3);
+
+    pub(super) fn new(listener: UnixListener) -> Self {
+        Self {
+            began: Instant::now(),
+            listener: Mutex::new(Some(listener)),
+            ended: Mutex::default(),
         }
-        drop(alive);
-    })?;
-    Ok(ended)
+    }
+
+    /// When to call [`Shared::start_monitor`], unless that has been done.
+    pub(super) fn due(&self) -> Option<Instant> {
+        self.listener.lock().as_ref().map(|_| self.began + Self::DELAY)
+    }
+
+    /// Returns when it has ended, or will never start.
+    pub(super) fn wait(&self) {
+        self.listener.lock().take();
+        let _ = self.ended.lock().take().map(|ended| ended.recv());
+    }
 }
 
 fn watch(shared: &Arc<Shared>, listener: &UnixListener) -> Result<()> {
-    let (mut due, mut signed) = (Instant::now() + Watchdog::FIRST, Instant::now());
+    let (mut due, mut signed) = (shared.monitor.began + Watchdog::FIRST, Instant::now());
     let mut base_noted = false;
     let mut last_call: Option<(Instant, Limit)> = None;
     while shared.alarm.cause().is_none() {
@@ -123,6 +143,20 @@ fn accept(shared: &Arc<Shared>, listener: &UnixListener) {
 }
 
 impl Shared {
+    /// Starts it once. A run that cannot be watched is ended.
+    pub(super) fn start_monitor(self: &Arc<Self>) {
+        let mut waiting = self.monitor.listener.lock();
+        let Some(listener) = waiting.take() else { return };
+        let (shared, (alive, ended)) = (self.clone(), channel());
+        *self.monitor.ended.lock() = Some(ended);
+        let fail = |shared: &Self, error: Error| shared.end(Cause::Fault(error.chain()));
+        spawn(move || {
+            watch(&shared, &listener).unwrap_or_else(|error| fail(&shared, error));
+            drop(alive);
+        })
+        .unwrap_or_else(|error| fail(self, error));
+    }
+
     fn is_refused_by_kernel(&self, limit: Limit) -> bool {
         match limit {
             Limit::OpenFiles(_) => true,
@@ -134,7 +168,7 @@ impl Shared {
 
     /// A box can be killed whole from outside: by systemd-oomd, say, which picks on its scope.
     pub(super) fn end_if_killed(&self) {
-        if self.alarm.cause().is_none() && !self.jail.stands() {
+        if self.alarm.cause().is_none() && self.jail.check().is_err() {
             self.end(Cause::Fault("its box was killed from outside".into()));
         }
     }
@@ -142,9 +176,9 @@ impl Shared {
     /// Kills the box. The first cause stands.
     pub(super) fn end(&self, cause: Cause) {
         self.alarm.cause.lock().get_or_insert(cause);
+        self.alarm.bell.ring();
         self.jail.finish();
         self.alarm.ended.notify_all();
-        self.alarm.bell.ring();
     }
 }
 

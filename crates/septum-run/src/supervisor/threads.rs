@@ -9,6 +9,8 @@ use crate::error::{At, Result};
 
 /// As many as a run with one command has.
 const KEPT: usize = 3;
+/// As many as the command itself needs.
+const PREPARED: usize = 2;
 
 type Work = Box<dyn FnOnce() + Send>;
 
@@ -24,7 +26,7 @@ pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
 
 /// Starts threads ahead of need. They have this thread's signal mask.
 pub(super) fn prepare() -> Result<()> {
-    (0..KEPT).try_for_each(|_| start().map(|thread| IDLE.lock().push(thread)))
+    (0..PREPARED).try_for_each(|_| start().map(|thread| IDLE.lock().push(thread)))
 }
 
 fn start() -> Result<SyncSender<Work>> {

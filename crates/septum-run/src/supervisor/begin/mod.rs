@@ -6,7 +6,7 @@ mod trees;
 use std::ffi::OsString;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use parking_lot::Mutex;
 use septum_changes::{Gate, TreeKind};
@@ -16,7 +16,7 @@ use septum_project::{HomeFile, Project};
 use serde_json::json;
 
 use super::finish::{CGROUPS, abandon};
-use super::monitor::{self, Alarm, Bells};
+use super::monitor::{Alarm, Bells, Monitor};
 use super::{Run, Shared, recover, threads};
 use crate::authority::Scrubber;
 use crate::blueprint::{self, Layout, Site};
@@ -145,12 +145,23 @@ impl Ground {
         setup: &Setup,
     ) -> Result<Run> {
         let dir = store.create_run(&self.project.root, self.policy.run.name.as_deref(), words)?;
-        let id = dir.id().to_owned();
-        let started = self.build(begun, dir, setup).and_then(|(shared, listener)| {
+        let (id, is_plain) = (dir.id().to_owned(), self.is_plain(setup));
+        let started = self.build(begun, dir, setup).and_then(|shared| {
             shared.watch_live_trees()?;
-            Ok(Run { monitor: monitor::start(shared.clone(), listener)?.into(), shared, command })
+            if !is_plain {
+                shared.start_monitor();
+            }
+            Ok(Run { shared, command })
         });
         started.inspect_err(|error| abandon(store, &id, error))
+    }
+
+    /// Whether the run is just one command on a stage, for which a start can take short cuts.
+    fn is_plain(&self, setup: &Setup) -> bool {
+        !(setup.stays_up
+            || setup.scene.is_some()
+            || self.mode == Mode::Live
+            || self.policy.run.record)
     }
 
     fn build(
@@ -158,7 +169,7 @@ impl Ground {
         (shell, layout): (Shell, Layout),
         dir: RunDir,
         setup: &Setup,
-    ) -> Result<(Arc<Shared>, UnixListener)> {
+    ) -> Result<Arc<Shared>> {
         let (store, policy) = (dir.store(), &self.policy);
         let project_dir = store.project_dir(&self.project.root)?;
         let scratch = Scratch::new(
@@ -211,10 +222,14 @@ impl Ground {
             let start = self.describe(&dir, &limits, cgroup.as_ref())?;
             let records = self.open_records(&dir, &start, &alarm, &terminals)?;
             let signals = terminal::catch_signals()?;
+            threads::prepare()?;
             Ok((records, env, listener, signals))
         })?;
         let ((log, authority), env, listener, signals) = opened?;
-        threads::prepare()?;
+        // A single command hears of a failure by itself, and loses no time over the question.
+        if !self.is_plain(setup) {
+            jail.check()?;
+        }
         let (identity, home, run) = (self.identity, self.home.clone(), dir.path().to_owned());
         let site = live::Site { identity, policy: policy.clone(), home, run, project_dir };
         let covers = Live::start(site, &jail, &stage)?;
@@ -238,6 +253,8 @@ impl Ground {
             [dir.path().to_owned()].into_iter().chain(live.map(|layer| layer.tree.real.clone()));
         let shared = Arc::new(Shared {
             watchdog: Mutex::new(Watchdog::new(limits, Disk::new(written))),
+            monitor: Monitor::new(listener),
+            tidied: Once::new(),
             signals,
             project: self.project.root,
             mode: self.mode,
@@ -264,7 +281,7 @@ impl Ground {
         });
         *shared.attached.lock() =
             Some(shared.attach_network(shared.jail.network(), shared.authority.run())?);
-        Ok((shared, listener))
+        Ok(shared)
     }
 
     /// The person's settings without their credentials, and an agent's first state.
