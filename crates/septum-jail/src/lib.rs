@@ -29,7 +29,8 @@ pub use inside::walls::landlock_abi;
 pub use jail::{BoxNet, Cgroup, Jail, Shell};
 pub use job::{Command, Job, JobEvent, JobOrder, Stdio, named_descriptors};
 pub use plan::{
-    Access, Alteration, BACKSTAGE, Entry, Grant, Mount, Plan, Rlimits, STAGING, Source, Step, Upper,
+    Access, Alteration, BACKSTAGE, Entry, Grant, Landlock, Mount, Plan, Rlimits, STAGING, Source,
+    Step, Upper,
 };
 pub use processes::{Process, Processes};
 pub use watch::{Call, Exec, Listener, Notice, Ready, Rename};

@@ -22,8 +22,8 @@ pub struct Plan {
     pub tmpfs_bytes: u64,
     /// Executed in order.
     pub steps: Vec<Step>,
-    /// Landlock's rules, in the box's paths. `None` leaves Landlock out, which only tests do.
-    pub landlock: Option<Vec<Grant>>,
+    /// `None` leaves Landlock out, which only tests do.
+    pub landlock: Option<Landlock>,
     pub rlimits: Rlimits,
     /// Confines commands to this many processors, so that tools size their pools to fit.
     pub processors: Option<usize>,
@@ -128,6 +128,16 @@ pub struct Upper {
 /// A path that survives serialisation whatever its bytes are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source(#[serde(with = "os_path")] pub PathBuf);
+
+/// A second wall behind the mounts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Landlock {
+    /// In the box's paths.
+    pub grants: Vec<Grant>,
+    /// Leaves reading, truncating, creating and unlinking plain files to the mounts alone. Each
+    /// check walks up the path, and together they take 4% of heavy file work.
+    pub light: bool,
+}
 
 /// What Landlock allows beneath a path.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets, CpuSet};
 
 use super::network::unshare;
 use crate::error::{During, checked};
-use crate::{Access, Error, Grant, Identity, Plan, Result, Rlimits, seccomp};
+use crate::{Access, Error, Grant, Identity, Landlock, Plan, Result, Rlimits, seccomp};
 
 /// Before ABI 2, any ruleset forbids renames between directories.
 const OLDEST_LANDLOCK: u32 = 2;
@@ -36,7 +36,7 @@ pub(super) struct Walls {
 }
 
 /// Landlock's rules, which can be made only from within the new root.
-pub(super) struct Rules<'a>(RulesetCreated, &'a [Grant]);
+pub(super) struct Rules<'a>(RulesetCreated, &'a Landlock);
 
 impl Walls {
     /// The part that is the same for every plan.
@@ -57,7 +57,7 @@ impl Walls {
         plan: &'a Plan,
         cgroup_tasks: Vec<OwnedFd>,
     ) -> Result<Option<Rules<'a>>> {
-        let (rules, ruleset) = plan.landlock.as_deref().map(Rules::new).transpose()?.unzip();
+        let (rules, ruleset) = plan.landlock.as_ref().map(Rules::new).transpose()?.unzip();
         self.processors =
             plan.processors.map_or(self.processors, |count| choose(&self.processors, count));
         (self.cgroup_tasks, self.ruleset, self.rlimits) =
@@ -132,7 +132,7 @@ impl<'a> Rules<'a> {
     const STEP: &'static str = "set up Landlock";
 
     /// Also gives a descriptor of the ruleset.
-    fn new(grants: &'a [Grant]) -> Result<(Self, OwnedFd)> {
+    fn new(plan: &'a Landlock) -> Result<(Self, OwnedFd)> {
         let missing = || {
             Error::new(Self::STEP, "this kernel does not offer it, or only its first version")
                 .remedy(
@@ -142,19 +142,21 @@ impl<'a> Rules<'a> {
         if landlock_abi() < OLDEST_LANDLOCK {
             return Err(missing());
         }
-        let ruleset = Ruleset::default().handle_access(Self::all()).and_then(Ruleset::create);
+        let ruleset =
+            Ruleset::default().handle_access(checked_rights(plan)).and_then(Ruleset::create);
         let ruleset = ruleset.map_err(|error| Error::new(Self::STEP, error))?;
         let shared: Option<OwnedFd> = ruleset.try_clone().during(Self::STEP)?.into();
-        Ok((Self(ruleset, grants), shared.ok_or_else(missing)?))
+        Ok((Self(ruleset, plan), shared.ok_or_else(missing)?))
     }
 
     pub(super) fn add(self) -> Result<()> {
-        let Self(mut ruleset, grants) = self;
-        for Grant { path, access } in grants {
+        let Self(mut ruleset, plan) = self;
+        let all = checked_rights(plan);
+        for Grant { path, access } in &plan.grants {
             let access = match access {
-                Access::Read => AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir,
-                Access::Write => Self::all() & !AccessFs::ResolveUnix,
-                Access::All => Self::all(),
+                Access::Read => all & (AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir),
+                Access::Write => all & !AccessFs::ResolveUnix,
+                Access::All => all,
             };
             let beneath = PathFd::new(&path.0).map_err(|error| Error::new(Self::STEP, error))?;
             let added = ruleset.add_rule(PathBeneath::new(beneath, access));
@@ -162,10 +164,13 @@ impl<'a> Rules<'a> {
         }
         Ok(())
     }
+}
 
-    fn all() -> BitFlags<AccessFs> {
-        AccessFs::from_all(ABI::V9)
-    }
+fn checked_rights(plan: &Landlock) -> BitFlags<AccessFs> {
+    let all = AccessFs::from_all(ABI::V9);
+    let frequent =
+        AccessFs::ReadFile | AccessFs::Truncate | AccessFs::MakeReg | AccessFs::RemoveFile;
+    if plan.light { all & !frequent } else { all }
 }
 
 /// Init keeps the capabilities it has; no program executed later can gain any.

@@ -132,6 +132,19 @@ fn a_warm_index_misses_nothing() {
 }
 
 #[test]
+fn a_tree_that_threads_share_is_surveyed_whole_and_in_order() {
+    let world = World::new(
+        "for top in a b c d; do mkdir $top; seq -f $top/%g 400 | xargs mkdir; done
+         put a/1/.env A=CANARY; put b/400/.env A=CANARY; put c/7/septum.toml x; put d/99/septum.toml x",
+    );
+    warm(&world, &[]);
+    world.sh("put c/200/.env A=CANARY; put d/400/.env A=CANARY; put a/5/septum.toml x");
+    let survey = world.survey();
+    assert_eq!(secrets(&survey), ["a/1/.env", "b/400/.env", "c/200/.env", "d/400/.env"]);
+    assert_eq!(names(&survey.settings), ["a/5/septum.toml", "c/7/septum.toml", "d/99/septum.toml"]);
+}
+
+#[test]
 fn a_damaged_index_is_not_believed() {
     let world = World::new("put a/.env A=CANARY");
     warm(&world, &[]);

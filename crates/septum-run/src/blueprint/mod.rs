@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use environment::{Environment, environment};
 pub(crate) use layout::Layout;
 use septum_changes::{Layer, Stage};
-use septum_jail::{Access, Entry, Identity, Mount, Plan, Source, Step, Upper};
+use septum_jail::{Access, Entry, Identity, Landlock, Mount, Plan, Source, Step, Upper};
 use septum_policy::Policy;
 use septum_project::{HomeFile, Shim, ShimKind};
 pub(crate) use system::begin;
@@ -90,7 +90,7 @@ pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Resu
     Ok(Plan {
         tmpfs_bytes: limits.disk.min(1 << 50) + SKELETON_BYTES,
         steps: blueprint.layout.compile(),
-        landlock: Some(blueprint.layout.grants()),
+        landlock: Some(Landlock { grants: blueprint.layout.grants(), light: site.stage.is_live() }),
         rlimits: limits.rlimits(cgroup),
         processors: limits.cpus.map(|cpus| cpus.ceil() as usize),
     })

@@ -174,6 +174,18 @@ fn a_projects_policy_cannot_widen_its_own_box() {
 }
 
 #[test]
+fn a_failure_to_enter_the_new_root_stops_the_command() {
+    let scene = Scene::new();
+    let failing = "strace -fqq -o /dev/null -e trace=pivot_root -e inject=pivot_root:error=EINVAL";
+    for command in ["run -- touch ran", "run --live -- touch ran", "start"] {
+        scene.sh(&format!("{failing} septum {command}")).exits(125).says("enter the new root");
+    }
+    let failing = failing.replace("pivot_root", "landlock_restrict_self");
+    scene.sh(&format!("{failing} septum run -- touch ran")).exits(125).says("Landlock");
+    assert_eq!(scene.read("ran"), None);
+}
+
+#[test]
 fn a_failed_step_of_set_up_stops_the_command() {
     let scene = Scene::new();
     for kind in ["user", "mnt", "pid", "net", "ipc", "uts", "cgroup"] {
