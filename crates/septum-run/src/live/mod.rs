@@ -206,10 +206,10 @@ impl Live {
             }
             alerts = next()?;
         }
+        displaced.iter().for_each(|path| account_for(path, supervisor));
         if saved && let Some(state) = &mut *self.lock() {
             state.attend(supervisor)?;
             state.look(&mut stillness, false)?;
-            displaced.iter().for_each(|path| account_for(path, supervisor));
         }
         Ok(())
     }
@@ -262,7 +262,7 @@ impl Live {
 
     /// Leaves all that is to be held in the stage. The box must be dead.
     pub(crate) fn finish(&self, supervisor: &dyn Supervisor) -> Result<()> {
-        let alerts = self.sentry.lock().take().map(|sentry| sentry.events());
+        let alerts = self.dismiss_sentry(supervisor);
         let Some(State { mut trees, mut guards, mut arrivals, watch, .. }) = self.lock().take()
         else {
             return Ok(());
@@ -281,6 +281,18 @@ impl Live {
         arrivals.finish(&trees, &guards, supervisor)?;
         guards.tidy(&trees);
         clear(&trees.site.run)
+    }
+
+    /// The box may have ended sooner than the sentry could act. Gives the sentry's watch.
+    fn dismiss_sentry(&self, supervisor: &dyn Supervisor) -> Option<Arc<OwnedFd>> {
+        let _saving = self.saving.lock();
+        let mut sentry = self.sentry.lock().take()?;
+        for alert in sentry.alerts().unwrap_or_default() {
+            if let Alert::Displaced(path) = alert {
+                account_for(&path, supervisor);
+            }
+        }
+        Some(sentry.events())
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<State>> {

@@ -144,6 +144,16 @@ fn a_save_by_rename_is_reported_unless_the_run_was_paused() {
 }
 
 #[test]
+fn a_save_is_reported_though_the_run_ends_at_once() {
+    let scene = Scene::with_git();
+    scene.write(".env", "A=CANARY\n");
+    let mut run = scene.spawn(&["--live"], "echo up; until [ -e done ]; do :; done");
+    run.line();
+    scene.sh("echo B=CANARY > new; mv new .env; : > done").ok();
+    run.wait().says(".env was uncovered for a moment");
+}
+
+#[test]
 fn a_program_that_has_the_editors_file_open_is_stopped_for_good() {
     let scene = Scene::with_git();
     scene.sh("echo A=CANARY > .env; touch new").ok();
