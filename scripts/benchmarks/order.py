@@ -13,6 +13,7 @@ HEADER = "/* Written by `scripts/bench order`. */\nSECTIONS { .text.start : {\n"
 FOOTER = "} } INSERT BEFORE .text;\n"
 STARTS = """run=$(septum start)
 for n in $(seq 1000); do septum run -- true; septum exec $run -- true; done
+for n in $(seq 500); do septum run --allow-net 'GET example.test' -- true; done
 septum stop $run"""
 
 

@@ -19,7 +19,8 @@ struct Cli {
 fn main() -> ExitCode {
     let arguments = commands::respell(std::env::args_os());
     let parse = || Cli::try_parse_from(&arguments).map(|cli| cli.command);
-    match commands::without_options(&arguments).map_or_else(parse, Ok) {
+    let quick = commands::without_options(&arguments).or_else(|| commands::run_alone(&arguments));
+    match quick.map_or_else(parse, Ok) {
         Ok(command) => command.run().unwrap_or_else(|error| report::failure(&error)),
         Err(error) => report::usage(&error),
     }

@@ -11,6 +11,7 @@ mod score;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use clap::{Args as _, FromArgMatches};
 pub use score::respell;
 use septum_run::store::Store;
 
@@ -47,6 +48,17 @@ pub fn without_options(arguments: &[OsString]) -> Option<Command> {
         }
         _ => return None,
     }))
+}
+
+/// `run` with options, without building the other subcommands' parsers. The whole parser has the
+/// words for help and for mistakes.
+pub fn run_alone(arguments: &[OsString]) -> Option<Command> {
+    let words =
+        arguments.get(1..).filter(|words| words.first().is_some_and(|verb| verb == "run"))?;
+    let matches =
+        runs::RunArgs::augment_args(clap::Command::new("run")).try_get_matches_from(words);
+    let args = runs::RunArgs::from_arg_matches_mut(&mut matches.ok()?).ok()?;
+    Some(Command::Runs(runs::Command::Run(args)))
 }
 
 impl Command {

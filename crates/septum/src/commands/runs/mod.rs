@@ -7,6 +7,7 @@ mod start;
 
 use std::process::ExitCode;
 
+pub use run::Args as RunArgs;
 use septum_run::store::{RunDir, Store, current_project};
 use septum_run::{Client, Ending};
 
