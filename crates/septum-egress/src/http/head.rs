@@ -141,9 +141,15 @@ fn strip_hop(headers: &mut HeaderMap) {
     for name in named.iter().filter(|name| !kept.contains(name)) {
         headers.remove(name);
     }
-    for name in
-        ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "upgrade"]
-    {
+    static HOP: [HeaderName; 6] = [
+        header::CONNECTION,
+        HeaderName::from_static("keep-alive"),
+        HeaderName::from_static("proxy-connection"),
+        header::PROXY_AUTHORIZATION,
+        header::TE,
+        header::UPGRADE,
+    ];
+    for name in &HOP {
         headers.remove(name);
     }
 }

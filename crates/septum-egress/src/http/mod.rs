@@ -2,6 +2,7 @@
 
 mod body;
 pub mod frames;
+mod gather;
 mod head;
 mod json;
 mod keys;
@@ -27,6 +28,7 @@ use parking_lot::Mutex;
 use septum_policy::{self as policy, Allowed, text::escape};
 
 use self::body::Body;
+use self::gather::Gathering;
 pub use self::peer::{Peer, Stream};
 use self::taping::Take;
 use crate::connection::Connection;
@@ -35,6 +37,11 @@ use crate::tape::Tape;
 
 /// The most that is buffered for one direction of one stream, and so the longest head.
 const BUFFER: usize = 128 * 1024;
+
+/// How much TLS may encrypt before it writes. A whole [`BUFFER`] then takes one system call.
+pub fn tls_buffer(small: bool) -> usize {
+    if small { BUFFER / 2 } else { BUFFER + BUFFER / 8 }
+}
 
 /// The HTTP side of one connection.
 struct Session {
@@ -60,18 +67,18 @@ pub async fn serve(connection: &Arc<Connection>, mut client: Peer, tls: bool) ->
     });
     // Boxed, here and below, so that an idle connection has no room set aside for them.
     let service = service_fn(|request| Box::pin(session.clone().respond(request)));
-    let client = TokioIo::new(client);
     if session.http2 {
         let mut server = http2::Builder::new(TokioExecutor::new());
         server
             .auto_date_header(false)
             .max_send_buf_size(BUFFER)
             .max_header_list_size(BUFFER as u32);
+        let client = TokioIo::new(Gathering::from(client));
         return Ok(Box::pin(server.serve_connection(client, service)).await?);
     }
     let mut server = http1::Builder::new();
     server.auto_date_header(false).preserve_header_case(true).max_buf_size(BUFFER).half_close(true);
-    server.serve_connection(client, service).with_upgrades().await?;
+    server.serve_connection(TokioIo::new(client), service).with_upgrades().await?;
     let upgraded = session.upgraded.lock().take();
     match upgraded {
         Some(frames) => Ok(frames.await?),

@@ -19,12 +19,19 @@ pub struct Peer {
     stream: Box<dyn Stream>,
     peeked: Bytes,
     sips: bool,
+    ending: bool,
+    /// It came behind some bytes, which are read first.
+    failure: Option<io::Error>,
 }
 
 impl Peer {
     /// One that `sips` is slower, and keeps the buffers small.
     pub fn new(stream: impl Stream, sips: bool) -> Self {
-        Self { stream: Box::new(stream), peeked: Bytes::new(), sips }
+        Self { stream: Box::new(stream), peeked: Bytes::new(), sips, ending: false, failure: None }
+    }
+
+    pub fn sips(&self) -> bool {
+        self.sips
     }
 
     /// The first bytes that come. They are still read afterwards.
@@ -33,6 +40,24 @@ impl Peer {
         self.stream.read_buf(&mut bytes).await?;
         self.peeked = bytes.into();
         Ok(&self.peeked)
+    }
+
+    /// TLS gives one record at a time. This takes all that have come, as far as they fit.
+    fn poll_gulp(&mut self, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        if let Some(failure) = self.failure.take() {
+            return Poll::Ready(Err(failure));
+        }
+        let mut room = buffer.remaining();
+        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        while buffer.remaining() > 0 && room - buffer.remaining() > SIP {
+            room = buffer.remaining();
+            if let Poll::Ready(Err(failure)) = Pin::new(&mut self.stream).poll_read(context, buffer)
+            {
+                self.failure = Some(failure);
+                break;
+            }
+        }
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -50,7 +75,7 @@ impl AsyncRead for Peer {
             return Poll::Ready(Ok(()));
         }
         if !self.sips {
-            return Pin::new(&mut self.stream).poll_read(context, buffer);
+            return self.poll_gulp(context, buffer);
         }
         let mut sip = ReadBuf::new(buffer.initialize_unfilled_to(SIP.min(buffer.remaining())));
         ready!(Pin::new(&mut self.stream).poll_read(context, &mut sip))?;
@@ -86,6 +111,11 @@ impl AsyncWrite for Peer {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        // Other tasks get a turn first: the last response need not wait for its server's goodbye.
+        if !std::mem::replace(&mut self.ending, true) {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }

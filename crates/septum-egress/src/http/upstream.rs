@@ -12,7 +12,7 @@ use septum_policy::Allowed;
 use tokio::io::BufReader;
 use tokio::sync::Mutex;
 
-use super::{BUFFER, Body, Peer, Session, body, head};
+use super::{BUFFER, Body, Gathering, Peer, Session, body, head};
 use crate::connection::Connection;
 use crate::dial::{Dialled, Proxy, Traffic};
 use crate::error::Stop;
@@ -22,7 +22,7 @@ use crate::tls;
 pub const HUNG_UP: io::ErrorKind = io::ErrorKind::StaleNetworkFileHandle;
 
 /// rustls alone would read four kilobytes at a time.
-const READ_SIZE: usize = 64 * 1024;
+const READ_SIZE: usize = 256 * 1024;
 
 /// Several only where an HTTP/2 client meets an HTTP/1 server.
 #[derive(Default)]
@@ -94,7 +94,8 @@ impl Link {
         let sender = if session.tls {
             let verifier = subject.run.outside.verifier();
             let stream = BufReader::with_capacity(if small { 1 } else { READ_SIZE }, stream);
-            let stream = verifier.connect(stream, &target.host, session.http2).await?;
+            let mut stream = verifier.connect(stream, &target.host, session.http2).await?;
+            stream.get_mut().1.set_buffer_limit(Some(super::tls_buffer(small)));
             let http2 = stream.get_ref().1.alpn_protocol() == Some(tls::HTTP2);
             Sender::over(Peer::new(stream, small), http2).await?
         } else {
@@ -136,17 +137,17 @@ impl Link {
 
 impl Sender {
     async fn over(stream: Peer, http2: bool) -> hyper::Result<Self> {
-        let stream = TokioIo::new(stream);
         if http2 {
             let mut client = http2::Builder::new(TokioExecutor::new());
             client.max_send_buf_size(BUFFER).max_header_list_size(BUFFER as u32);
+            let stream = TokioIo::new(Gathering::from(stream));
             let (sender, driver) = client.handshake(stream).await?;
             tokio::spawn(driver);
             return Ok(Self::Http2(sender));
         }
         let mut client = http1::Builder::new();
         client.preserve_header_case(true).max_buf_size(BUFFER);
-        let (sender, driver) = client.handshake(stream).await?;
+        let (sender, driver) = client.handshake(TokioIo::new(stream)).await?;
         tokio::spawn(driver.with_upgrades());
         Ok(Self::Http1(sender))
     }

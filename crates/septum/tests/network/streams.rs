@@ -37,6 +37,29 @@ fn a_50_mb_upload_arrives_whole() {
 }
 
 #[test]
+fn a_large_download_arrives_whole_and_in_order() {
+    let world = World::new();
+    let script = "head -c 12000000 /dev/urandom > /tmp/body
+        for version in --http1.1 --http2; do
+            curl -sS $version -T /tmp/body https://api.test/bounce | cmp - /tmp/body && echo same
+        done";
+    for policy in [PASSED, TERMINATED, SCRUBBED] {
+        assert_eq!(world.sh(policy, script), "same\nsame", "{policy}");
+    }
+}
+
+#[test]
+fn a_burst_arrives_whole_though_nothing_follows_it() {
+    let world = World::new();
+    let script = "for version in --http1.1 --http2; do for size in 5000 131072 20000001; do
+            head -c $size < <(curl -sN $version https://api.test/unfinished?$size) | wc -c
+        done; done | xargs";
+    for policy in [PASSED, TERMINATED, SCRUBBED] {
+        assert_eq!(world.sh(policy, script), ["5000 131072 20000001"; 2].join(" "), "{policy}");
+    }
+}
+
+#[test]
 fn a_response_that_breaks_off_does_not_look_whole() {
     let world = World::new();
     for policy in [TERMINATED, SCRUBBED] {
