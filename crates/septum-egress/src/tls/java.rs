@@ -1,7 +1,9 @@
 //! Java ignores the PEM variables, and announces `JAVA_TOOL_OPTIONS` on every start. So its own
 //! `cacerts` file is covered with one made for the run.
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Seek, Write};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use sha1::{Digest, Sha1};
@@ -27,29 +29,34 @@ pub fn stores(host_env: &HostEnv) -> Vec<PathBuf> {
 }
 
 /// Writes the certificates of a PEM bundle in the JKS format, under Java's default password.
-pub fn write_store(bundle: &[u8], mut to: impl Write) -> io::Result<()> {
+pub fn write_store(mut bundle: &File, mut to: &File) -> io::Result<()> {
     const HEADER: &[u8] = b"\xfe\xed\xfe\xed\0\0\0\x02";
     const TRUSTED_CERTIFICATE: u32 = 2;
 
-    let mut store = Vec::with_capacity(bundle.len());
-    store.extend(HEADER);
-    store.extend([0; 4]);
+    let mut store = BufWriter::with_capacity(trust::PIECE, to);
+    store.write_all(&[HEADER, &[0; 4]].concat())?;
     let mut count = 0_u32;
-    for der in trust::certificates(bundle) {
+    bundle.rewind()?;
+    trust::for_each_certificate(bundle, |der| {
         count += 1;
         let (alias, made) = (count.to_string(), 0_u64);
-        store.extend(TRUSTED_CERTIFICATE.to_be_bytes());
-        store.extend((alias.len() as u16).to_be_bytes());
-        store.extend(alias.as_bytes());
-        store.extend(made.to_be_bytes());
-        store.extend(b"\0\x05X.509");
-        store.extend((der.len() as u32).to_be_bytes());
-        store.extend(der);
-    }
-    store[HEADER.len()..][..4].copy_from_slice(&count.to_be_bytes());
+        let fields: [&[u8]; 7] = [
+            &TRUSTED_CERTIFICATE.to_be_bytes(),
+            &(alias.len() as u16).to_be_bytes(),
+            alias.as_bytes(),
+            &made.to_be_bytes(),
+            b"\0\x05X.509",
+            &(der.len() as u32).to_be_bytes(),
+            der,
+        ];
+        fields.into_iter().try_for_each(|field| store.write_all(field))
+    })?;
+    store.into_inner()?.write_all_at(&count.to_be_bytes(), HEADER.len() as u64)?;
+
+    // The seal covers the count, so it takes a second pass.
     let password: Vec<_> = "changeit".encode_utf16().flat_map(u16::to_be_bytes).collect();
-    let seal =
-        Sha1::new_with_prefix(password).chain_update("Mighty Aphrodite").chain_update(&store);
-    store.extend(seal.finalize());
-    to.write_all(&store)
+    let mut seal = Sha1::new_with_prefix(password).chain_update("Mighty Aphrodite");
+    to.rewind()?;
+    io::copy(&mut BufReader::with_capacity(trust::PIECE, to), &mut seal)?;
+    to.write_all(&seal.finalize())
 }

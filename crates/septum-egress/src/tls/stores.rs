@@ -3,7 +3,7 @@
 //! They are made empty, so that they can be mounted, and are filled while the box is being built.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -36,7 +36,9 @@ impl Stores {
             let file = File::create_new(&path)?;
             file.set_permissions(Permissions::from_mode(0o644))?;
             furnishings.env.extend(variables.iter().map(|name| (name.to_string(), inside.clone())));
-            furnishings.files.push((path.clone(), inside.into()));
+            if !variables.is_empty() {
+                furnishings.files.push((path.clone(), inside.into()));
+            }
             furnishings.covers.extend(covered.into_iter().map(|theirs| (path.clone(), theirs)));
             io::Result::Ok(Store { path, file })
         };
@@ -52,9 +54,16 @@ impl Stores {
     pub fn fill(&self, authority: &Authority, host_env: &HostEnv) -> io::Result<()> {
         let mut trust = HostTrust::read(host_env);
         trust.add(authority.certificate());
-        (&self.bundle.file).write_all(&trust.bundle)?;
-        (&self.node.file).write_all(&trust.bundle[trust.beyond_node..])?;
-        self.java.as_ref().map_or(Ok(()), |java| java::write_store(&trust.bundle, &java.file))
+        let (bundle, node) = (&self.bundle.file, &self.node.file);
+        if let Some(mut system) = trust.system {
+            io::copy(&mut system, &mut &*bundle)?;
+            if trust.node_lacks_system {
+                system.rewind()?;
+                io::copy(&mut system, &mut &*node)?;
+            }
+        }
+        [bundle, node].into_iter().try_for_each(|mut file| file.write_all(&trust.added))?;
+        self.java.as_ref().map_or(Ok(()), |java| java::write_store(bundle, &java.file))
     }
 }
 

@@ -3,7 +3,7 @@
 //! This runs before the command starts, so PEM is copied as text and only Java's store decodes it.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -41,26 +41,26 @@ pub const NODE_VARIABLE: &str = "NODE_EXTRA_CA_CERTS";
 const BEGIN: &[u8] = b"-----BEGIN CERTIFICATE-----";
 const END: &[u8] = b"-----END CERTIFICATE-----";
 
+/// A bundle is read in pieces of this size, since fresh memory for all of it is slow to come by.
+pub const PIECE: usize = 32 * 1024;
+
 pub struct HostTrust {
-    /// PEM: the system's certificates, then those that the user's variables add.
-    pub bundle: Vec<u8>,
-    /// Where in `bundle` the certificates begin that Node would not have.
-    pub beyond_node: usize,
+    /// The system's bundle.
+    pub system: Option<File>,
+    /// PEM: what the user's variables add. It begins with a line break.
+    pub added: Vec<u8>,
+    /// Whether Node has the system's certificates only through its variable.
+    pub node_lacks_system: bool,
 }
 
 impl HostTrust {
     pub fn read(host_env: &HostEnv) -> Self {
-        let mut bundle = Vec::with_capacity(256 * 1024);
-        let system = system_bundle().filter(|path| {
-            File::open(path).and_then(|mut file| file.read_to_end(&mut bundle)).is_ok()
-        });
-        bundle.push(b'\n');
+        let opened = system_bundle().and_then(|path| Some((path, File::open(path).ok()?)));
+        let (system, file) = opened.unzip();
         let is_system = |path: &PathBuf| system.is_some_and(|system| path == Path::new(system));
-        let beyond_node = match host_env(NODE_VARIABLE) {
-            Some(path) if is_system(&path.clone().into()) => 0,
-            _ => bundle.len(),
-        };
+        let node_lacks_system = host_env(NODE_VARIABLE).is_some_and(|path| is_system(&path.into()));
 
+        let mut added = vec![b'\n'];
         let variables = BUNDLE_VARIABLES.into_iter().chain([NODE_VARIABLE]);
         let mut files: Vec<PathBuf> =
             variables.filter_map(|name| Some(host_env(name)?.into())).collect();
@@ -75,17 +75,17 @@ impl HostTrust {
         for path in files.iter().filter(|path| !is_system(path) && path.is_file()) {
             // Certificates only: such a file may hold a private key too.
             for block in blocks(&std::fs::read(path).unwrap_or_default()) {
-                bundle.extend([BEGIN, block, END, b"\n"].concat());
+                added.extend([BEGIN, block, END, b"\n"].concat());
             }
         }
-        Self { bundle, beyond_node }
+        Self { system: file, added, node_lacks_system }
     }
 
     pub fn add(&mut self, der: &[u8]) {
         let encoded = BASE64_STANDARD.encode(der);
         for line in [BEGIN].into_iter().chain(encoded.as_bytes().chunks(64)).chain([END]) {
-            self.bundle.extend(line);
-            self.bundle.push(b'\n');
+            self.added.extend(line);
+            self.added.push(b'\n');
         }
     }
 }
@@ -94,18 +94,32 @@ pub fn system_bundle() -> Option<&'static str> {
     SYSTEM_BUNDLES.into_iter().find(|path| Path::new(path).is_file())
 }
 
-/// The DER of each certificate in `pem`.
-pub fn certificates(pem: &[u8]) -> impl Iterator<Item = Vec<u8>> {
-    let mut joined = Vec::new();
-    blocks(pem).filter_map(move |block| {
-        joined.clear();
-        let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', block).chain([block.len()]) {
-            joined.extend_from_slice(block[start..end].trim_ascii());
-            start = end;
+/// Shows `each` the DER of every certificate in `pem`.
+pub fn for_each_certificate(
+    mut pem: impl Read,
+    mut each: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    let (mut text, mut joined, mut der) = (Vec::with_capacity(PIECE), Vec::new(), Vec::new());
+    loop {
+        // More than a piece only for a certificate of about that size.
+        let room = PIECE.saturating_sub(text.len()).max(PIECE / 4);
+        if pem.by_ref().take(room as u64).read_to_end(&mut text)? == 0 {
+            return Ok(());
         }
-        BASE64_STANDARD.decode(&joined).ok()
-    })
+        for block in blocks(&text) {
+            joined.clear();
+            der.clear();
+            let mut start = 0;
+            for end in memchr::memchr_iter(b'\n', block).chain([block.len()]) {
+                joined.extend_from_slice(block[start..end].trim_ascii());
+                start = end;
+            }
+            if BASE64_STANDARD.decode_vec(&joined, &mut der).is_ok() {
+                each(&der)?;
+            }
+        }
+        text.drain(..memmem::rfind(&text, END).map_or(0, |at| at + END.len()));
+    }
 }
 
 /// The text between each pair of markers.
@@ -115,4 +129,29 @@ fn blocks(pem: &[u8]) -> impl Iterator<Item = &[u8]> {
         let (block, after) = rest.split_at(memchr::memchr(b'-', rest)?);
         after.starts_with(END).then_some(block)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_certificate_is_found_wherever_the_pieces_end() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let sizes = (1..400).map(|n| n * 7).chain([3 * PIECE, 1]);
+        let ders: Vec<Vec<u8>> =
+            sizes.map(|size| (0..size).map(|_| random.u8(..)).collect()).collect();
+        let mut trust = HostTrust { system: None, added: Vec::new(), node_lacks_system: false };
+        for der in &ders {
+            trust.add(der);
+            trust.added.extend([b"# a comment\n", BEGIN, b"\n!\n", END, b"\r\n"].concat());
+        }
+        let mut found = Vec::new();
+        let note = |der: &[u8]| {
+            found.push(der.to_vec());
+            Ok(())
+        };
+        for_each_certificate(&trust.added[..], note).unwrap();
+        assert!(found == ders);
+    }
 }

@@ -19,8 +19,14 @@ pub struct Verifier(Result<TlsConnector, rustls::Error>);
 impl Verifier {
     pub fn new(host_env: &HostEnv) -> Self {
         let mut roots = RootCertStore::empty();
-        let bundle = HostTrust::read(host_env).bundle;
-        roots.add_parsable_certificates(trust::certificates(&bundle).map(Into::into));
+        let mut add = |der: &[u8]| {
+            roots.add_parsable_certificates([der.into()]);
+            Ok(())
+        };
+        let HostTrust { system, added, .. } = HostTrust::read(host_env);
+        // What cannot be read is not trusted.
+        let _ = system.map(|system| trust::for_each_certificate(system, &mut add));
+        let _ = trust::for_each_certificate(&added[..], add);
         let builder = ClientConfig::builder_with_provider(PROVIDER.clone());
         Self(builder.with_safe_default_protocol_versions().map(|builder| {
             Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into()
