@@ -8,16 +8,17 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, SocketType};
+use rustix::net::{AddressFamily, SocketType, sockopt};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::oneshot;
 
 use crate::doors::Doors;
 use crate::intercept::{self, Steering};
+use crate::misses::Misses;
 use crate::subject::Subject;
 use crate::{Answer, Error, RESOLVER, dns};
 
-/// Makes sockets that belong to the box's network namespace.
+/// Makes sockets that belong to the box's network namespace. A netlink one is `NETLINK_SOCK_DIAG`.
 pub trait BoxSockets:
     Fn(AddressFamily, SocketType) -> io::Result<OwnedFd> + Send + Sync + 'static
 {
@@ -32,6 +33,7 @@ impl<F: Fn(AddressFamily, SocketType) -> io::Result<OwnedFd> + Send + Sync + 'st
 pub struct Attached {
     subject: Arc<Subject>,
     resolver: UdpSocket,
+    misses: Mutex<Misses>,
     /// `Some(None)`: the thread could not be started.
     worker: OnceLock<Option<Worker>>,
 }
@@ -48,19 +50,32 @@ impl Attached {
     /// the box and can simply continue.
     pub fn wants(&self, to: SocketAddr) -> bool {
         intercept::destination(&self.subject, to).is_some()
+            || self.misses.lock().may_include(&self.subject, to)
     }
 
     /// Carries out a `connect` of the workload. `socket` is a duplicate of its descriptor, and is
     /// closed before the answer, or the workload's own `close` would not end the connection.
     pub fn on_connect(&self, to: SocketAddr, socket: OwnedFd) -> Answer {
         match intercept::screen(&self.subject, to, &socket) {
-            Ok(None) => Answer::Continue,
+            Ok(None) => {
+                // `getaddrinfo` connects datagram sockets, for a server too.
+                let is_tcp = sockopt::socket_type(&socket) == Ok(SocketType::STREAM);
+                if is_tcp && to.ip().to_canonical().is_loopback() {
+                    self.misses.lock().note(&self.subject, to.port());
+                }
+                Answer::Continue
+            }
             Ok(Some(call)) => Answer::Done(match self.worker() {
                 Some(worker) => worker.steering.steer(call, to, &socket),
                 None => Err(Errno::NETDOWN),
             }),
             Err(errno) => Answer::Done(Err(errno)),
         }
+    }
+
+    /// Records the ports of the host's localhost that the workload has tried without a grant.
+    pub fn command_ended(&self) {
+        self.misses.lock().settle(&self.subject);
     }
 
     /// Until the thread runs: a descriptor that turns readable when [`Self::wake`] is due.
@@ -81,7 +96,7 @@ impl Attached {
             true => OnceLock::new(),
             false => Some(Worker::start(&subject, &resolver, doors)?).into(),
         };
-        Ok(Self { subject, resolver, worker })
+        Ok(Self { subject, resolver, misses: Mutex::default(), worker })
     }
 
     fn worker(&self) -> Option<&Worker> {
@@ -105,6 +120,7 @@ impl Worker {
         // Each connection takes two descriptors, and the usual soft limit is 1024.
         let maximum = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+        septum_jail::tuning::keep_freed_memory(4 << 20);
 
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()

@@ -176,13 +176,15 @@ impl Connection {
                 Err(failed) => return Err(failed),
             }
         }
-        let Some(authority) = &self.subject.run.authority else {
+        let Some(authority) = self.subject.run.authority.get() else {
             return Err(self.refuse(
                 "this run began without network rules, so it cannot apply a rule inside TLS",
             ));
         };
         let handshake = async {
-            authority.terminate(client, &target.host).await.map(|client| self.http(client, true))
+            let mut client = authority.terminate(client, &target.host).await?;
+            client.get_mut().1.set_buffer_limit(Some(http::tls_buffer(self.subject.is_crowded())));
+            io::Result::Ok(self.http(client, true))
         };
         match Box::pin(handshake).await {
             Ok(requests) => requests.await,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use septum_policy::{Authorize, Policy};
@@ -49,8 +49,8 @@ pub struct Furnishings {
 pub(crate) struct Shared {
     pub policy: Policy,
     pub secrets: Secrets,
-    /// `None` in a run that is not expected to use the network.
-    pub authority: Option<Authority>,
+    /// Stays empty in a run that is not expected to use the network.
+    pub authority: OnceLock<Authority>,
     pub outside: Outside,
     pub tape: Tape,
     pub watch: Watch,
@@ -68,7 +68,6 @@ impl Egress {
         let online = expect_grants
             || !(network.allow.is_empty() && network.ask.is_empty())
             || policy.tools.values().chain(checks).any(|tool| !tool.network.is_empty());
-        let authority = online.then(Authority::new).transpose()?;
         let stores = online.then(|| Stores::create(directory, &host_env, &mut furnishings));
         let stores = Mutex::new(stores.transpose().map_err(Error::Stores)?);
         let secrets = Secrets::new(policy, &host_env, &tape)?;
@@ -80,7 +79,7 @@ impl Egress {
         let shared = Shared {
             policy: policy.clone(),
             secrets,
-            authority,
+            authority: OnceLock::new(),
             outside: Outside::new(dialler, host_env),
             tape,
             watch: Watch::default(),
@@ -90,15 +89,11 @@ impl Egress {
         Ok((Self(Arc::new(shared)), furnishings))
     }
 
-    /// Writes the content of [`Furnishings::files`], which can be mounted meanwhile. Call it once,
-    /// before [`Self::attach`].
+    /// Makes the run's authority and writes the content of [`Furnishings::files`], which can be
+    /// mounted meanwhile. Call it once, before [`Self::attach`].
     pub fn furnish(&self) -> Result<(), Error> {
-        match (&*self.0.stores.lock(), &self.0.authority) {
-            (Some(stores), Some(authority)) => {
-                stores.fill(authority, &self.0.outside.host_env).map_err(Error::Stores)
-            }
-            _ => Ok(()),
-        }
+        let Some(stores) = &*self.0.stores.lock() else { return Ok(()) };
+        stores.fill(self.make_authority()?, &self.0.outside.host_env).map_err(Error::Stores)
     }
 
     /// Serves one network namespace, whose `lo` has [`RESOLVER`](crate::RESOLVER), until the result
@@ -119,6 +114,11 @@ impl Egress {
     /// Each secret's name with the value that the box holds.
     pub fn stand_ins(&self) -> BTreeMap<String, String> {
         self.0.secrets.stand_ins().collect()
+    }
+
+    pub(crate) fn make_authority(&self) -> Result<&Authority, Error> {
+        let authority = Authority::new()?;
+        Ok(self.0.authority.get_or_init(|| authority))
     }
 }
 

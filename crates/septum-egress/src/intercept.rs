@@ -16,6 +16,7 @@ use rustix::net::{self, AddressFamily, SocketType, sockopt};
 use septum_policy::{Denied, Reach};
 use tokio::net::TcpListener;
 
+use crate::burst::Burst;
 use crate::subject::{MAX_CONNECTIONS, Subject, Target};
 use crate::{RESOLVER, connection};
 
@@ -32,7 +33,7 @@ pub enum Answer {
 pub fn destination(subject: &Subject, to: SocketAddr) -> Option<Target> {
     let (ip, port) = (to.ip().to_canonical(), to.port());
     if ip.is_loopback() {
-        let by_name = Target { host: "localhost".parse().ok()?, port };
+        let by_name = Target::localhost(port)?;
         let granted = |target: &Target| subject.policy.reach(&target.host, port) != Reach::Closed;
         let usual = ip == Ipv4Addr::LOCALHOST || ip.is_ipv6();
         return usual.then_some(by_name).into_iter().chain([to.into()]).find(granted);
@@ -78,7 +79,7 @@ pub fn screen(subject: &Subject, to: SocketAddr, socket: &OwnedFd) -> Result<Opt
         Reach::Closed => subject.decide(&target.connect()).err(),
         _ => None,
     };
-    if denied.is_some() && !(by_name && subject.run.authority.is_some()) {
+    if denied.is_some() && !(by_name && subject.run.authority.get().is_some()) {
         return Err(Errno::ACCESS);
     }
     if subject.room.available_permits() == 0 {
@@ -92,6 +93,8 @@ impl Steering {
     pub fn start(subject: &Arc<Subject>) -> io::Result<Arc<Self>> {
         let socket = subject.socket(AddressFamily::INET, SocketType::STREAM)?;
         sockopt::set_tcp_nodelay(&socket, true)?;
+        // Loopback has no congestion, and BBR would pace it with a timer for each packet.
+        let _ = sockopt::set_tcp_congestion(&socket, "reno");
         net::bind(&socket, &SocketAddr::from((Ipv4Addr::LOCALHOST, 0)))?;
         net::listen(&socket, 4096)?;
         let listener = TcpListener::from_std(socket.into())?;
@@ -126,8 +129,9 @@ impl Steering {
     }
 
     async fn serve(self: Arc<Self>, listener: TcpListener, subject: Arc<Subject>) {
+        let mut burst = Burst::default();
         loop {
-            let (client, from) = crate::doors::next(|| listener.accept()).await;
+            let (client, from) = burst.next(crate::doors::next(|| listener.accept())).await;
             let Some(Call { target, denied }) = self.expected.lock().remove(&from) else {
                 continue;
             };

@@ -7,6 +7,7 @@
 
 mod address;
 mod attached;
+mod burst;
 mod connection;
 mod dial;
 mod dns;
@@ -17,7 +18,10 @@ mod error;
 pub mod fuzzing;
 mod http;
 mod intercept;
+mod listeners;
+mod misses;
 mod opening;
+mod pace;
 mod relay;
 mod secrets;
 mod subject;

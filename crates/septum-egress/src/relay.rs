@@ -3,12 +3,15 @@
 use std::cell::RefCell;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use rustix::net::{Shutdown, sockopt};
 use rustix::pipe::{self, PipeFlags, SpliceFlags};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
+
+use crate::pace::Pace;
 
 const PIPE_SIZE: usize = 1 << 20;
 const SPARE_PIPES: usize = 8;
@@ -23,7 +26,9 @@ thread_local! {
 /// a reset, so that neither mistakes a cut stream for a whole one.
 pub async fn splice(a: TcpStream, b: TcpStream) -> io::Result<()> {
     let mut unfinished = Unfinished(Some([&a, &b]));
-    tokio::try_join!(pour(&a, &b), pour(&b, &a))?;
+    let turn = AtomicBool::default();
+    let pace = |from, direction| Pace::new(from, (&turn, direction));
+    tokio::try_join!(pour(&a, &b, pace(&a, true)), pour(&b, &a, pace(&b, false)))?;
     unfinished.0 = None;
     Ok(())
 }
@@ -38,7 +43,7 @@ impl Drop for Unfinished<'_> {
     }
 }
 
-async fn pour(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
+async fn pour(from: &TcpStream, to: &TcpStream, mut pace: Pace<'_>) -> io::Result<()> {
     const FLAGS: SpliceFlags = SpliceFlags::MOVE.union(SpliceFlags::NONBLOCK);
     loop {
         let fill = || {
@@ -51,7 +56,8 @@ async fn pour(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
                 }
             }
         };
-        let (pipe, mut left) = from.async_io(Interest::READABLE, fill).await?;
+        let (pipe, mut left) = pace.wait(from.async_io(Interest::READABLE, fill)).await?;
+        pace.count(left);
         if left == 0 {
             keep(pipe);
             let _ = rustix::net::shutdown(to, Shutdown::Write);

@@ -138,6 +138,10 @@ impl Subject {
 }
 
 impl Target {
+    pub fn localhost(port: u16) -> Option<Self> {
+        Some(Self { host: "localhost".parse().ok()?, port })
+    }
+
     pub fn connect(&self) -> Request {
         Request::connect(&self.host, self.port)
     }

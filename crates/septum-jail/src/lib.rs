@@ -20,6 +20,7 @@ mod protocol;
 mod remains;
 mod seccomp;
 pub mod signals;
+pub mod tuning;
 mod watch;
 
 pub use error::{Error, Result};

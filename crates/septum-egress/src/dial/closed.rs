@@ -14,7 +14,7 @@ pub fn close_to_boxes(port: u16) -> io::Result<UnixDatagram> {
 }
 
 /// Asked once a connection stands, so that a listener cannot appear between question and use.
-pub(super) fn is_closed(peer: std::net::SocketAddr) -> bool {
+pub fn is_closed(peer: std::net::SocketAddr) -> bool {
     static ASKER: LazyLock<Option<UnixDatagram>> = LazyLock::new(|| UnixDatagram::unbound().ok());
     let marked = || ASKER.as_ref().ok_or(io::ErrorKind::Other)?.connect_addr(&mark(peer.port())?);
     peer.ip().to_canonical().is_loopback()

@@ -18,7 +18,7 @@ use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-pub use closed::close_to_boxes;
+pub use closed::{close_to_boxes, is_closed};
 pub use proxy::{Proxies, Proxy};
 pub use system::SystemDialler;
 
@@ -35,6 +35,9 @@ pub trait Dialler: Send + Sync {
 
     /// Whether one of the host's interfaces has this address.
     fn is_own(&self, address: IpAddr) -> bool;
+
+    /// Whether anything listens on this TCP port of the host's localhost. Sends it nothing.
+    fn listens_locally(&self, port: u16) -> bool;
 
     fn dial(&self, to: SocketAddr) -> BoxFuture<'static, io::Result<TcpStream>>;
 }
@@ -58,7 +61,7 @@ pub struct Dialled {
 
 /// The host's side of the network, loaded piece by piece as it is needed.
 pub(crate) struct Outside {
-    dialler: Arc<dyn Dialler>,
+    pub dialler: Arc<dyn Dialler>,
     pub host_env: HostEnv,
     lookups: Mutex<HashMap<HostName, (Instant, Lookup)>>,
     proxies: OnceLock<Proxies>,
@@ -160,7 +163,7 @@ pub(crate) async fn dial(
     }
     let direct = async |addresses: &[IpAddr], private| {
         let stream = outside.first_to_answer(addresses, *port).await?;
-        if closed::is_closed(stream.peer_addr()?) {
+        if is_closed(stream.peer_addr()?) {
             let rule = "this port is Septum's dashboard, which no box may reach";
             return Err(subject.refuse(&target.connect(), rule).into());
         }

@@ -39,6 +39,10 @@ impl Dialler for FakeDialler {
         address.to_string() == OWN_ADDRESS
     }
 
+    fn listens_locally(&self, _: u16) -> bool {
+        false
+    }
+
     fn dial(&self, to: SocketAddr) -> BoxFuture<'static, io::Result<TcpStream>> {
         self.dialled.lock().push(to.to_string());
         Box::pin(TcpStream::connect(self.server))
@@ -119,6 +123,7 @@ impl Rig {
             dialler: dialler.clone(),
         };
         let (egress, _) = Egress::new(&policy, settings).unwrap();
+        egress.make_authority().unwrap();
         let no_sockets = |_, _| Err(io::ErrorKind::Unsupported.into());
         let subject = Subject::new(egress.0, Arc::new(Judge::new(policy)), no_sockets, drop);
         Self { subject: Arc::new(subject), dialler, server }

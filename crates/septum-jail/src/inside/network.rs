@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use crate::error::{During, checked};
@@ -32,8 +32,10 @@ impl Networks {
         family: AddressFamily,
         kind: SocketType,
     ) -> Result<OwnedFd> {
+        // All that the supervisor asks of netlink is who listens where.
+        let protocol = (family == AddressFamily::NETLINK).then_some(netlink::SOCK_DIAG);
         let make = || {
-            rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, None)
+            rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, protocol)
                 .during("make a socket in the box")
         };
         let Some(namespace) = namespace else { return make() };

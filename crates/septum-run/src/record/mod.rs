@@ -34,7 +34,7 @@ pub use view::{View, as_workload};
 use crate::Launch;
 use crate::authority::{Authority, Scrubber};
 use crate::blueprint::Environment;
-use crate::network::{Network, tape::Tape};
+use crate::network::{Egress, tape::Tape};
 
 /// In the run's directory. It has a limit of its own, and is not the workload's use of the disk.
 pub(crate) const DIRECTORY: &str = "evidence";
@@ -54,7 +54,7 @@ pub(crate) struct Opening<'a> {
     pub authority: &'a Authority,
     pub jail: &'a Jail,
     pub stage: &'a Stage,
-    pub network: &'a Network,
+    pub network: &'a Egress,
     pub mode: Mode,
     /// Its real path, and the one that the person uses.
     pub home: [&'a PathBuf; 2],

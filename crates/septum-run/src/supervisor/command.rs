@@ -39,6 +39,7 @@ pub(super) struct Link {
 
 struct Tender<'a> {
     shared: &'a Arc<Shared>,
+    network: &'a Attached,
     link: &'a Link,
     launch: &'a Launch,
     /// `None` once it has gone.
@@ -104,12 +105,24 @@ pub(super) fn serve(
         renames: Mutex::default(),
         denial: Mutex::default(),
     });
-    let watcher = Watcher::new(shared.clone(), link.clone(), asker, attached);
+    let watcher = Watcher::new(shared.clone(), link.clone(), asker, attached.clone());
     spawn(move || watcher.run(&job.listener))?;
     let deadline = launch.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let (client, timed_out, exited) = (Some(client), false, false);
-    Tender { shared, link: &link, launch: &launch, client, bell, deadline, timed_out, exited, take }
-        .run()
+    let network = &attached;
+    Tender {
+        shared,
+        network,
+        link: &link,
+        launch: &launch,
+        client,
+        bell,
+        deadline,
+        timed_out,
+        exited,
+        take,
+    }
+    .run()
 }
 
 impl Shared {
@@ -280,6 +293,9 @@ impl Tender<'_> {
                 exit.status,
                 self.timed_out || self.client.is_none() || self.shared.alarm.cause().is_some(),
             );
+        }
+        if self.shared.alarm.cause().is_none() {
+            self.network.command_ended();
         }
         if self.shared.stays_up && self.shared.alarm.cause().is_none() {
             let args: Vec<_> = self.launch.argv.iter().map(|word| word.to_string_lossy()).collect();

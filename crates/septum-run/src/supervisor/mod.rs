@@ -40,7 +40,7 @@ use crate::control::protocol::ToClient;
 use crate::error::{At, Result};
 use crate::limits::{Cgroup, Limit, Limits, Watchdog};
 use crate::live::Live;
-use crate::network::{Attached, Network};
+use crate::network::{Attached, Egress};
 use crate::record::Recording;
 use crate::scratch::Scratch;
 use crate::store::RunDir;
@@ -66,7 +66,7 @@ struct Shared {
     live: Option<Live>,
     scratch: Scratch,
     env: Environment,
-    network: Network,
+    network: Egress,
     recording: Option<Recording>,
     /// The network that commands share, until the run ends.
     attached: Mutex<Option<Arc<Attached>>>,

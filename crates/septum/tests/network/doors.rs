@@ -32,6 +32,29 @@ fn a_port_of_the_hosts_localhost_works_once_granted() {
 }
 
 #[test]
+fn why_names_a_port_of_the_hosts_localhost_that_was_tried() {
+    let world = World::new();
+    let script = "curl -s localhost:8080/x || echo refused; curl -s localhost:9999; true";
+    assert_eq!(world.sh("", script), "refused");
+    assert_eq!(world.denied(), ["localhost:8080"]);
+    assert_eq!(world.seen(), "");
+    assert_eq!(world.sh(&world.septum(&["why", "--policy"]), script), "reached /x");
+}
+
+#[test]
+fn the_workloads_own_servers_leave_no_denial_where_the_host_has_the_same_port() {
+    let world = World::new();
+    let script = r#"python3 -c 'import socket
+print(socket.socket().connect_ex(("127.0.0.1", 8080)) != 0)
+with socket.create_server(("127.0.0.1", 8080)):
+    socket.create_connection(("localhost", 8080))
+socket.socket().connect_ex(("127.0.0.1", 8080))
+socket.socket(type=socket.SOCK_DGRAM).connect(("127.0.0.1", 7000))'"#;
+    assert_eq!(world.sh("", script), "True");
+    assert_eq!(world.denied(), [""; 0]);
+}
+
+#[test]
 fn a_published_port_is_seen_from_the_hosts_localhost_only() {
     let world = World::new();
     let script = "node -e 'const serve = (port, host) => new Promise((up) =>

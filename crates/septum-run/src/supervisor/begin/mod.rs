@@ -24,7 +24,7 @@ use crate::config::{self, Sources};
 use crate::error::{At, Result};
 use crate::limits::{Cgroup, Disk, Limits, Watchdog};
 use crate::live::{self, Live};
-use crate::network::Network;
+use crate::network::{self, Egress};
 use crate::record::{Opening, Recording, Scene};
 use crate::scratch::Scratch;
 use crate::store::{RunDir, Store};
@@ -182,7 +182,7 @@ impl Ground {
         let recording = Recording::prepare(policy, dir.path()).during("start the recording")?;
         let tape = recording.as_ref().map(Recording::tape).or(scene.map(|it| it.tape.clone()));
         let (network, furnishings) =
-            Network::prepare(policy, dir.path(), setup.stays_up, tape.unwrap_or_default())?;
+            network::prepare(policy, dir.path(), setup.stays_up, tape.unwrap_or_default())?;
 
         let mut limits = Limits::new(policy, store.root());
         let cgroup = Cgroup::locate(dir.id(), shell.pid(), &mut limits);
@@ -289,7 +289,7 @@ impl Ground {
         &self,
         store: &Store,
         scratch: &Scratch,
-        network: &Network,
+        network: &Egress,
     ) -> Result<Vec<HomeFile>> {
         let mut files = septum_project::home_settings(&self.home, &self.project.root, &|name| {
             std::env::var_os(name)
