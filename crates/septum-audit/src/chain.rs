@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::Stat;
+use rustix::fs::{AtFlags, Statx, StatxFlags};
 
 use crate::error::{During, Error, Result};
 use crate::frame::{Flaw, Frame, Head};
@@ -45,8 +45,11 @@ impl Chain {
 }
 
 impl Locked<'_> {
-    pub fn stat(&self) -> Result<Stat> {
-        rustix::fs::fstat(&self.0.file).during("inspect", &self.0.path)
+    /// Only the size and the count of links. Asking for a time makes the next write store one.
+    pub fn stat(&self) -> Result<Statx> {
+        let wanted = StatxFlags::SIZE | StatxFlags::NLINK;
+        rustix::fs::statx(&self.0.file, c"", AtFlags::EMPTY_PATH, wanted)
+            .during("inspect", &self.0.path)
     }
 
     /// Appends all of `bytes` to a file of length `len`, or nothing.

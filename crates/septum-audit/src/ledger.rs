@@ -111,8 +111,7 @@ impl Ledger {
     fn enter(&self, run_id: &str, fields: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
         let chain = Chain::open(&self.path, false)?;
         let locked = chain.lock()?;
-        let (mut head, len) =
-            locked.settle(locked.stat()?.st_size as u64, &self.key, Head::START)?;
+        let (mut head, len) = locked.settle(locked.stat()?.stx_size, &self.key, Head::START)?;
         let mut line = Vec::with_capacity(512);
         head.extend(&mut line, &self.key, Seal::None, |out| {
             field(out, "timestamp", &now());

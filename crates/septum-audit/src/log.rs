@@ -219,8 +219,8 @@ impl Log {
     fn catch_up(&self, state: &mut State, locked: &Locked) -> Result<()> {
         let broken = |how| Err(Error::Broken { path: self.chain.path.clone(), how });
         let stat = locked.stat()?;
-        let len = stat.st_size as u64;
-        if stat.st_nlink == 0 {
+        let len = stat.stx_size;
+        if stat.stx_nlink == 0 {
             return broken("removed or replaced");
         }
         if len == state.len {

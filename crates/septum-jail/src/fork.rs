@@ -45,7 +45,7 @@ pub(crate) unsafe fn fork(
     unsafe { libc::_exit(i32::from(failed)) }
 }
 
-/// Keeps a child off this thread's processor while the box is built. The two are to work side by
+/// Keeps a child off this thread's processor. The two are to work side by
 /// side, and the scheduler would often have them take turns. With one processor this fails, harmlessly.
 pub(crate) fn keep_apart(child: Pid, mut processors: CpuSet) {
     processors.unset(sched_getcpu());

@@ -252,6 +252,7 @@ impl Jail {
     /// Kills every process, and returns when none can act any more. The kernel takes the
     /// namespaces apart meanwhile.
     pub fn finish(&self) {
+        // Its exit is work that this thread need not wait behind.
         self.init.keep_apart();
 
         if self.init.call(&Order::Finish, &[]).is_err() {

@@ -6,6 +6,7 @@ use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
 use rustix::fs::{CWD, Dir, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::Errno;
@@ -179,4 +180,11 @@ pub(crate) fn name_of(path: &Path) -> &[u8] {
 /// The directory that holds `path`; `/` holds itself.
 pub(crate) fn parent_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
+}
+
+/// How many threads to read a large tree with. More would mostly wait for each other.
+pub fn readers() -> usize {
+    static COUNT: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, |it| it.get().min(8)));
+    *COUNT
 }

@@ -22,6 +22,7 @@ mod state;
 mod survey;
 
 pub use error::{Error, Result};
+pub use files::readers;
 pub use files::{Files, Host, Kind};
 pub use git::{
     Git, GitDirs, Ignores, Index, IndexEntry, Object, ObjectId, ObjectKind, TreeChange, reftable,

@@ -1,13 +1,12 @@
 //! Work on many files, shared among the processors while the files are still being listed.
 
-use std::sync::LazyLock;
 use std::sync::mpsc::{self, TrySendError};
 use std::thread;
 
 use parking_lot::Mutex;
 
-/// One thread lists, and cannot keep more than this many busy.
-const MOST_THREADS: usize = 8;
+/// With this many batches waiting, the thread that lists does the next one itself.
+const QUEUED: usize = 8;
 
 /// `feed` passes each item to its argument, and says with it whether it is the last of a batch.
 /// Gives what `feed` returns, and the results of `work` on the batches, in their order. A single
@@ -16,10 +15,7 @@ pub fn spread<T: Send, R: Send, Fed>(
     feed: impl FnOnce(&mut dyn FnMut(T, bool)) -> Fed,
     work: impl Fn(Vec<T>) -> R + Sync,
 ) -> (Fed, Vec<R>) {
-    static THREADS: LazyLock<usize> = LazyLock::new(|| {
-        thread::available_parallelism().map_or(1, |it| it.get().min(MOST_THREADS))
-    });
-    let (queue, queued) = mpsc::sync_channel(MOST_THREADS);
+    let (queue, queued) = mpsc::sync_channel(QUEUED);
     let (queued, results) = (Mutex::new(queued), Mutex::new(Vec::new()));
     let perform = |(number, batch): (usize, Vec<T>)| {
         let result = work(batch);
@@ -34,7 +30,7 @@ pub fn spread<T: Send, R: Send, Fed>(
                 return;
             }
             number += 1;
-            if number < *THREADS {
+            if number < septum_project::readers() {
                 // Without it, this thread does more.
                 let _ = thread::Builder::new().spawn_scoped(scope, help);
             }

@@ -125,6 +125,15 @@ impl Scene {
         self.septum(&["exec", run, "--", "bash", "-ec", script])
     }
 
+    /// Whether `strace` works here. If not, the test is reported as skipped.
+    pub fn can_trace(&self) -> bool {
+        let works = self.sh("strace -o /dev/null true").code == 0;
+        if !works {
+            crate::skip("it needs strace");
+        }
+        works
+    }
+
     /// The audit records of the project's latest run.
     pub fn log(&self) -> Vec<serde_json::Value> {
         self.septum(&["log", "--json"]).json_lines()

@@ -13,7 +13,6 @@ use crate::error::Result;
 
 /// It takes this many directories to pay for a thread.
 const EACH: usize = 48;
-const MOST_THREADS: usize = 8;
 
 type Listing = Vec<(RelPath, Node)>;
 
@@ -45,8 +44,7 @@ fn read_all<'a>(root: BorrowedFd, dirs: &[&'a RelPath]) -> HashMap<&'a RelPath, 
         let share = std::iter::from_fn(|| dirs.get(next.fetch_add(1, Ordering::Relaxed)));
         share.filter_map(|dir| Some((*dir, read(root, dir).ok()?))).collect()
     };
-    let processors = rustix::thread::sched_getaffinity(None).map_or(1, |set| set.count() as usize);
-    let threads = (dirs.len() / EACH).min(processors).min(MOST_THREADS);
+    let threads = (dirs.len() / EACH).min(septum_project::readers());
     std::thread::scope(|scope| {
         let start = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
         let others: Vec<_> = (1..threads).filter_map(start).collect();

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use rustix::fs::{Mode, OFlags, ResolveFlags};
+use rustix::fs::{Mode, OFlags, ResolveFlags, StatVfsMountFlags, fstatvfs};
 use rustix::io::{Errno, Result};
 use rustix::path::{Arg, DecInt};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
@@ -17,7 +17,7 @@ const BLOCK: u64 = 1024;
 /// The kernel's own limits on one argument and on all of them.
 const LONGEST_STRING: usize = 128 << 10;
 const LONGEST_LIST: usize = 6 << 20;
-/// Most programs lie in these. No box can change where they lead, so they are resolved once.
+/// Most programs lie in these, so they are resolved once, unless the box could change where they lead.
 const PROGRAMS: [&str; 2] = ["/usr/bin", "/bin"];
 
 /// The directories from which callers and their files are looked up.
@@ -147,7 +147,12 @@ impl Caller {
 
     fn among_programs(&self, path: &Path) -> Option<&(OwnedFd, PathBuf)> {
         let at = PROGRAMS.iter().position(|known| path.parent() == Some(Path::new(known)))?;
-        self.view.programs[at].get_or_init(|| self.resolve(Path::new(PROGRAMS[at])).ok()).as_ref()
+        let is_fixed = |(directory, real): &(OwnedFd, PathBuf)| {
+            PROGRAMS.iter().any(|known| real == Path::new(known))
+                && fstatvfs(directory).is_ok_and(|on| on.f_flag.contains(StatVfsMountFlags::RDONLY))
+        };
+        let resolve = || self.resolve(Path::new(PROGRAMS[at])).ok().filter(is_fixed);
+        self.view.programs[at].get_or_init(resolve).as_ref()
     }
 
     fn resolve(&self, path: &Path) -> Result<(OwnedFd, PathBuf)> {

@@ -30,7 +30,6 @@ const WORTH_SAVING: usize = 32;
 const WORTH_OPENING: usize = 6;
 /// So many directories take longer to look at than a thread takes to start.
 const WORTH_A_THREAD: usize = 300;
-const MOST_HELPERS: usize = 7;
 
 #[derive(Default)]
 pub(super) struct Found {
@@ -100,9 +99,9 @@ pub(super) fn scan(survey: &mut Survey, options: &SurveyOptions) -> Result<Found
     };
     let helpers = match top.weigh() {
         ..WORTH_A_THREAD => 0,
-        _ => std::thread::available_parallelism().map_or(0, |cores| cores.get() - 1),
+        _ => crate::readers() - 1,
     };
-    let (started, helpers) = (SystemTime::now(), &AtomicUsize::new(helpers.min(MOST_HELPERS)));
+    let (started, helpers) = (SystemTime::now(), &AtomicUsize::new(helpers));
     let (path, noted) = Default::default();
     let mut scan = Scan { root: &root, options, started, helpers, path, noted, learned: 0 };
     scan.visit(&mut top, 0, (fd.as_fd(), 0))?;

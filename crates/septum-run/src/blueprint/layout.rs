@@ -107,6 +107,11 @@ impl Layout {
         self.place(at.into(), Place::Theirs { mount, is_dir: false });
     }
 
+    /// Has a mount at or above `at` cover what was built there.
+    pub(super) fn abandon(&mut self, at: &Path) {
+        self.places.remove(at);
+    }
+
     pub(super) fn grant(&mut self, path: impl Into<PathBuf>, access: Access) {
         self.grants.push(Grant { path: Source(path.into()), access });
     }

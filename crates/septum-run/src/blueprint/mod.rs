@@ -147,6 +147,9 @@ impl Blueprint<'_> {
 
     fn tree(&mut self, number: usize, layer: &Layer) -> Result<()> {
         let real = &layer.tree.real;
+        if Path::new(system::LOADER_CACHE).starts_with(real) {
+            self.layout.abandon(system::LOADER_CACHE.as_ref());
+        }
         let host = self.adopted(real, owner(self.identity, real)?);
         let Some(work) = &layer.work else {
             self.layout.backstage(live::backstage_name(number), &host, false);

@@ -31,7 +31,7 @@ const SYSFS: &[&str] = &["/sys/devices/system", "/sys/kernel/mm"];
 const DEVICES: &[&str] =
     &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
-const LOADER_CACHE: &str = "/etc/ld.so.cache";
+pub(super) const LOADER_CACHE: &str = "/etc/ld.so.cache";
 
 /// Each box has its own, in memory.
 pub(super) const TEMPORARY: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];

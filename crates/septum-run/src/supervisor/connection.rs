@@ -2,6 +2,7 @@
 
 use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::time::Instant;
 
 use septum_jail::Stdio;
 
@@ -11,7 +12,16 @@ use crate::error::{Error, Result};
 use crate::limits::Watchdog;
 
 pub(super) fn serve(shared: Arc<Shared>, client: ToClient) -> Result<()> {
-    spawn(move || converse(&shared, client))
+    spawn(move || {
+        converse(&shared, client);
+        // A command that kills its shepherd ends the conversation, and may leave processes behind.
+        if let Some(due) = shared.monitor.due() {
+            let run = Arc::downgrade(&shared);
+            drop(shared);
+            std::thread::sleep(due.saturating_duration_since(Instant::now()));
+            run.upgrade().inspect(Shared::start_monitor);
+        }
+    })
 }
 
 fn converse(shared: &Arc<Shared>, client: ToClient) {

@@ -23,8 +23,7 @@ struct Bench {
 impl Bench {
     fn new(other_filesystem: bool) -> Option<Self> {
         let scene = Scene::new();
-        if scene.sh("strace -o /dev/null true").code != 0 {
-            septum_testkit::skip("it needs strace");
+        if !scene.can_trace() {
             return None;
         }
         let elsewhere = other_filesystem.then(|| tempfile::tempdir_in("/dev/shm").unwrap());

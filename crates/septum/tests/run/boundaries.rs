@@ -176,6 +176,9 @@ fn a_projects_policy_cannot_widen_its_own_box() {
 #[test]
 fn a_failure_to_enter_the_new_root_stops_the_command() {
     let scene = Scene::new();
+    if !scene.can_trace() {
+        return;
+    }
     let failing = "strace -fqq -o /dev/null -e trace=pivot_root -e inject=pivot_root:error=EINVAL";
     for command in ["run -- touch ran", "run --live -- touch ran", "start"] {
         scene.sh(&format!("{failing} septum {command}")).exits(125).says("enter the new root");

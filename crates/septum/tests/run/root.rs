@@ -15,6 +15,16 @@ fn root_sees_no_more_of_the_system_than_a_guest() {
 }
 
 #[test]
+fn the_loaders_cache_can_be_replaced_in_a_writable_etc() {
+    let Some(scene) = Scene::as_root() else { return };
+    let script = "mkdir ~/etc; cp /etc/passwd /etc/group ~/etc; : > ~/etc/ld.so.cache
+        unshare -m sh -c 'mount --bind ~/etc /etc
+            septum run --write /etc -- sh -c \"echo new > /etc/x; mv /etc/x /etc/ld.so.cache\"'
+        cat ~/etc/ld.so.cache";
+    assert_eq!(scene.sh(script).ok(), "new");
+}
+
+#[test]
 fn root_works_on_another_users_tree_and_leaves_it_theirs() {
     let Some(scene) = Scene::as_root() else { return };
     scene.sh("git init -q; mkdir dir; echo old > dir/file; git add .; git commit -qm first; chown -R 4321:4321 .; chmod 700 .").ok();
