@@ -64,7 +64,12 @@ impl Sentry {
 
     /// What has happened since the last call.
     pub fn alerts(&mut self) -> Result<BTreeSet<Alert>> {
-        let (news, _) = self.watch.read()?;
+        let (mut news, _) = self.watch.read()?;
+        if news.iter().any(|item| matches!(item, News::Lost)) {
+            let doubted =
+                |path: &PathBuf| News::Entry { path: path.clone(), created: false, written: false };
+            news.extend(self.files.keys().map(doubted));
+        }
         Ok(news.into_iter().filter_map(|item| self.judge(item)).collect())
     }
 
@@ -100,5 +105,31 @@ impl Alert {
             Self::Displaced(path) => wait_until(since + GRACE, || exists(path)),
             Self::Lost => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_save_is_noticed_though_its_event_is_dropped() {
+        let dir = tempfile::tempdir().unwrap();
+        let [secret, draft, a, b] = [".env", "draft", "a", "b"].map(|name| dir.path().join(name));
+        for path in [&secret, &draft, &a] {
+            fs::write(path, "").unwrap();
+        }
+        let mut sentry = Sentry::new().unwrap();
+        sentry.post([(secret.clone(), Concealment::StandIns)].into_iter(), |_| true).unwrap();
+        let room = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
+        // Each round is four events.
+        for _ in 0..=room.trim().parse::<usize>().unwrap() / 4 {
+            fs::rename(&a, &b).and_then(|()| fs::rename(&b, &a)).unwrap();
+        }
+        fs::rename(&draft, &secret).unwrap();
+        let alerts: Vec<_> = (0..100).flat_map(|_| sentry.alerts().unwrap()).collect();
+        assert!(alerts == [Alert::Displaced(secret), Alert::Lost]);
     }
 }
