@@ -47,6 +47,12 @@ case_docker() { bash docker.sh; }
 case_apparmor() { bash apparmor.sh; }
 case_deb() { bash deb.sh; }
 
+# A start in a systemd scope and in a delegated service, each beside bubblewrap. It is never run unasked.
+case_start() {
+    over_ssh bash /payload/start.sh
+    in_service -p Delegate=yes bash /payload/start.sh
+}
+
 # For looking around. It is never run unasked.
 case_shell() { bash -i; }
 
