@@ -106,19 +106,32 @@ impl<'a> Record<'a> {
             (None, _) => parts.extend(self.operation.iter().chain(&self.resource).cloned()),
         }
         if self.event != "decision" {
-            let fields = detail.as_object().into_iter().flatten();
-            parts.extend(fields.filter_map(|(name, value)| match value {
-                Value::String(text) => Some(format!("{name}={text}")),
-                Value::Number(_) | Value::Bool(_) => Some(format!("{name}={value}")),
-                Value::Array(_) => {
-                    let items = Vec::<String>::deserialize(value).ok()?;
-                    (!items.is_empty()).then(|| format!("{name}=[{}]", items.join(", ")))
-                }
-                _ => None,
-            }));
+            parts.extend(fields(&detail, usize::MAX));
         }
+        parts.extend(fields(&detail["args"], LONGEST_ARGUMENT));
         parts.join(" ")
     }
+}
+
+/// A tool's argument may be a whole file.
+const LONGEST_ARGUMENT: usize = 200;
+
+/// An object's simple fields as `name=value`, each value cut after `longest` characters.
+fn fields(object: &Value, longest: usize) -> impl Iterator<Item = String> {
+    object.as_object().into_iter().flatten().filter_map(move |(name, value)| {
+        let text = match value {
+            Value::String(text) => text.clone(),
+            Value::Number(_) | Value::Bool(_) => value.to_string(),
+            Value::Array(items) if !items.is_empty() => {
+                format!("[{}]", Vec::<String>::deserialize(value).ok()?.join(", "))
+            }
+            _ => return None,
+        };
+        Some(match text.char_indices().nth(longest) {
+            Some((end, _)) => format!("{name}={}…", &text[..end]),
+            None => format!("{name}={text}"),
+        })
+    })
 }
 
 /// Words as one line, quoted where that is needed to see where each ends. For display only.

@@ -161,3 +161,13 @@ fn otlp_has_each_record_once_in_bounded_lines() {
             .contains(&json!({ "key": "septum.decision", "value": { "stringValue": "deny" } }))
     );
 }
+
+#[test]
+fn a_summary_shows_a_tools_arguments_in_short() {
+    let home = Home::new();
+    let detail = Some(json!({ "args": { "content": "é".repeat(300), "path": "src/a" } }));
+    home.write(0, Options::default()).append(&Event { detail, ..exec("write_file") }).unwrap();
+    let summary = Record::parse(home.lines()[0].as_bytes()).unwrap().summary();
+    let expected = format!("write_file content={}… path=src/a", "é".repeat(200));
+    assert!(summary.ends_with(&expected), "{summary}");
+}
