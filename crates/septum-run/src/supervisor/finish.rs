@@ -96,12 +96,8 @@ impl Shared {
         remarks.extend(uncovered.map(|error| error.chain()));
         let unrecorded = self.recording.as_ref().and_then(|recording| recording.end().err());
         remarks.extend(unrecorded.map(|error| format!("the recording is incomplete: {error}")));
-        remarks.extend(
-            self.keep_home()
-                .and_then(|()| Scratch::clear(self.dir.path()))
-                .err()
-                .map(|e| e.chain()),
-        );
+        let tidied = [self.keep_home(), Scratch::clear(self.dir.path())];
+        remarks.extend(tidied.into_iter().filter_map(Result::err).map(|error| error.chain()));
 
         let inside = format!("/proc/self/fd/{}{TMP}", self.jail.root().as_raw_fd());
         let kept = self.stage.keep_worktrees(TMP.as_ref(), inside.as_ref());
