@@ -11,6 +11,7 @@ pub enum Reader {
     Editor,
     Agent,
     Shell,
+    Interpreter,
     Ci,
     BuildTool,
     HookManager,
@@ -24,6 +25,7 @@ impl fmt::Display for Reader {
             Self::Editor => "an editor",
             Self::Agent => "a coding agent",
             Self::Shell => "your shell",
+            Self::Interpreter => "a shell, debugger or interpreter",
             Self::Ci => "CI",
             Self::BuildTool => "a build tool or package manager",
             Self::HookManager => "a git hook manager",
@@ -94,10 +96,13 @@ fn reader(parent: &[u8], name: &[u8], is_link: bool) -> Option<Reader> {
         | (b"gradle", b"wrapper")
         | (b".bundle", b"config") => Some(Reader::BuildTool),
         (b".github" | b".gitea" | b".forgejo", b"workflows" | b"actions") => Some(Reader::Ci),
+        (b".config", b"mise") | (b"mise", b"config.toml" | b"conf.d") => Some(Reader::Shell),
+        (b".gitlab", b"ci") => Some(Reader::Ci),
         (b".github", b"hooks") => Some(Reader::Agent),
         // A link in place of the directory would put those names anywhere.
         (_, b".cargo" | b".yarn" | b"gradle" | b".bundle") if is_link => Some(Reader::BuildTool),
-        (_, b".github" | b".gitea" | b".forgejo") if is_link => Some(Reader::Ci),
+        (_, b".github" | b".gitea" | b".forgejo" | b".gitlab") if is_link => Some(Reader::Ci),
+        (_, b".config" | b"mise") if is_link => Some(Reader::Shell),
         _ => None,
     })
 }
@@ -106,7 +111,7 @@ fn by_name(name: &[u8]) -> Option<Reader> {
     let undotted = name.strip_prefix(b".").unwrap_or(name);
     Some(match name {
         b"septum.toml" => Reader::Septum,
-        b".gitmodules" | b".lfsconfig" => Reader::Git,
+        b".gitmodules" | b".lfsconfig" | b".gitconfig" => Reader::Git,
         b".vscode" | b".idea" | b".zed" | b".helix" | b".devcontainer" | b".devcontainer.json" => {
             Reader::Editor
         }
@@ -116,12 +121,44 @@ fn by_name(name: &[u8]) -> Option<Reader> {
         | b".lazy.lua"
         | b".dir-locals.el"
         | b"rust-analyzer.toml" => Reader::Editor,
-        _ if name.ends_with(b".code-workspace") => Reader::Editor,
+        b".vimrc" | b".lvimrc" | b".vim" | b".neoconf.json" | b".dir-locals-2.el" => Reader::Editor,
+        b".fleet" | b".theia" | b".gitpod.yml" | b".replit" => Reader::Editor,
+        _ if [".code-workspace", ".sublime-project", ".run.xml"]
+            .iter()
+            .any(|end| name.ends_with(end.as_bytes())) =>
+        {
+            Reader::Editor
+        }
+        b".gdbinit" | b".lldbinit" | b".pdbrc" | b".rprofile" | b".irbrc" | b".pryrc" => {
+            Reader::Interpreter
+        }
+        b".ghci" | b".iex.exs" | b".ocamlinit" => Reader::Interpreter,
+        b".kiro" | b".roo" | b".continue" | b".amazonq" | b".qwen" | b".kilocode" => Reader::Agent,
+        b".clinerules" | b".junie" | b".factory" | b".trae" | b".crush.json" | b"crush.json" => {
+            Reader::Agent
+        }
         b".claude" | b".mcp.json" | b".codex" | b".agents" | b".gemini" | b".cursor"
         | b".windsurf" => Reader::Agent,
         b".opencode" | b"opencode.json" | b"opencode.jsonc" | b".aider.conf.yml" => Reader::Agent,
         b".envrc" | b".envrc.local" | b".direnv" => Reader::Shell,
-        _ if matches!(undotted, b"mise.toml" | b"mise.local.toml") => Reader::Shell,
+        b".mise" | b".rtx.toml" | b".rvmrc" | b".autoenv" | b".autoenv.zsh" => Reader::Shell,
+        _ if undotted.starts_with(b"mise.") && name.ends_with(b".toml") => Reader::Shell,
+        b".bashrc" | b".bash_profile" | b".bash_login" | b".bash_logout" | b".bash_aliases" => {
+            Reader::Interpreter
+        }
+        b".profile" | b".zshrc" | b".zshenv" | b".zprofile" | b".zlogin" => Reader::Interpreter,
+        b".cirrus.yml" | b".semaphore" | b".tekton" | b"cloudbuild.yaml" | b"buildspec.yml" => {
+            Reader::Ci
+        }
+        _ if undotted == b"appveyor.yml" => Reader::Ci,
+        b"nuget.config" | b".corepack.env" | b".sbtopts" | b".jvmopts" => Reader::BuildTool,
+        b".git-hooks" | b".overcommit.yml" | b"prek.toml" | b"hk.pkl" => Reader::HookManager,
+        _ if [".huskyrc", ".lintstagedrc", "lint-staged.config.", ".simple-git-hooks."]
+            .iter()
+            .any(|start| name.starts_with(start.as_bytes())) =>
+        {
+            Reader::HookManager
+        }
         b".gitlab-ci.yml" | b".circleci" | b".buildkite" | b".travis.yml" | b".drone.yml"
         | b"jenkinsfile" => Reader::Ci,
         b".woodpecker"

@@ -115,6 +115,18 @@ impl Finder<'_> {
 
     /// Protects the programs that `entry` names by path.
     fn program(&mut self, entry: &Entry, base: &Path, source: &Path) {
+        if is_command(entry) {
+            let words = entry.value.split(|byte| b" \t\"';|&!".contains(byte));
+            for path in words.map(|word| {
+                Entry { value: word.to_vec(), ..entry.clone() }.path(base, self.scene.home)
+            }) {
+                let real = resolve(self.scene.before, &path)
+                    .and_then(|it| self.scene.before.kind(&it.path));
+                if matches!(real, Ok(Some(Kind::File { .. }))) {
+                    self.protect(&path, source);
+                }
+            }
+        }
         let is_monitor = entry.is("core.fsmonitor") && entry.value.contains(&b'/');
         if !(entry.is("core.hookspath") || entry.is("init.templatedir") || is_monitor)
             || entry.value.is_empty()
@@ -170,4 +182,18 @@ impl Finder<'_> {
             }
         }
     }
+}
+
+/// Whether git runs this setting in the course of its ordinary work.
+fn is_command(entry: &Entry) -> bool {
+    matches!(
+        (&*entry.section, &*entry.name),
+        ("filter", "clean" | "smudge" | "process")
+            | ("diff", "textconv" | "command" | "external")
+            | ("merge", "driver")
+            | ("core", "editor" | "pager" | "sshcommand" | "askpass")
+            | ("credential", "helper")
+            | ("gpg", "program")
+            | ("hook", "command")
+    )
 }

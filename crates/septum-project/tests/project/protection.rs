@@ -390,3 +390,19 @@ fn a_new_checkout_may_have_the_projects_own_settings_and_no_others() {
         (project, "mkdir plain; cp -r .vscode plain", "plain/.vscode/tasks.json"),
     ]);
 }
+
+#[test]
+fn start_up_files_and_the_scripts_that_git_runs_are_protected() {
+    let names = ".Rprofile .config/mise/config.toml .gdbinit .gitlab/ci/a.yml .kiro/hooks/a .lintstagedrc.json \
+        .run/a.run.xml .zshrc a.sublime-project mise.dev.toml mise/config.toml";
+    let others = ".config/nextest.toml .gitlab/CODEOWNERS mise/main.rs promise.toml";
+    check(&[
+        ("", &format!("for name in {names} {others}; do put $name x; done"), names),
+        (
+            "put s/strip.py a; put s/show a; put s/other a; git config filter.nb.clean 'python3 s/strip.py .'
+             git config diff.db.textconv ./s/show",
+            "for name in s/*; do put $name b; done",
+            "s/show s/strip.py",
+        ),
+    ]);
+}
