@@ -33,7 +33,14 @@ pub fn git_config(bytes: &[u8]) {
 pub fn secret_files(bytes: &[u8]) {
     let (real, edited) = bytes.split_once_str("\n==>\n").unwrap_or((bytes, b""));
     let path = Path::new(".env");
-    for format in [Format::DotEnv, Format::Settings, Format::Key, Format::Opaque] {
+    for format in [
+        Format::DotEnv,
+        Format::Settings,
+        Format::Key,
+        Format::Opaque,
+        Format::Data,
+        Format::Source,
+    ] {
         format.restore(path, real, edited);
         format.mask(path, real, edited);
         if let Some(masked) = format.mask(path, real, b"")

@@ -8,9 +8,11 @@ use bstr::ByteSlice;
 
 use crate::files::{Host, as_bytes};
 use crate::git::GitDirs;
+use crate::git::clones::clone_without_links;
 use crate::git::config::{self, Entry};
 use crate::git::user::{Env, Setting, UserGit, config_home, read_own};
 use crate::standin::settings::strip;
+use crate::survey::Survey;
 
 /// A file for the box's throwaway home.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,13 +45,14 @@ exit 1
 ";
 
 /// The settings of git and of package managers, for a box on the project at `root` whose home is at `home`
-/// too. `env` is the caller's environment.
+/// too. `staged` is the project's survey unless it is live, and `env` the caller's environment.
 pub fn home_settings(
     home: &Path,
     root: &Path,
+    staged: Option<&Survey>,
     env: &dyn Fn(&str) -> Option<OsString>,
 ) -> Vec<HomeFile> {
-    let mut files = git_settings(home, root, env);
+    let mut files = git_settings(home, root, staged, env);
     let config_home = config_home(home, env);
     let mut add = |path: PathBuf, source: &Path| {
         // The box reaches the company's proxy through Septum's, and could not dial it.
@@ -81,7 +84,7 @@ pub fn home_settings(
     files
 }
 
-fn git_settings(home: &Path, root: &Path, env: Env) -> Vec<HomeFile> {
+fn git_settings(home: &Path, root: &Path, staged: Option<&Survey>, env: Env) -> Vec<HomeFile> {
     let (user, repository) = (UserGit::load(home, env), project_settings(root));
     let mut files = Vec::new();
     // Plain includes are folded in. Each conditional one gets a file, and git judges its condition in the box.
@@ -125,10 +128,10 @@ fn git_settings(home: &Path, root: &Path, env: Env) -> Vec<HomeFile> {
             }
         }));
     }
-    let inner = inner_repositories(root);
-    if repository.is_some() || !inner.is_empty() {
+    if let Some(staged) = staged {
         let cwd = env("PWD").map(PathBuf::from).filter(|cwd| cwd.starts_with(root));
-        configs.entry(None).or_default().extend(clone_without_links(root, inner, cwd));
+        let rewrites = clone_without_links(staged, cwd.as_deref().unwrap_or(root));
+        rewrites.for_each(|entry| configs.entry(None).or_default().push(entry));
     }
     files.extend(
         configs.into_iter().map(|(condition, entries)| file(name(condition), render(&entries))),
@@ -140,35 +143,6 @@ fn git_settings(home: &Path, root: &Path, env: Env) -> Vec<HomeFile> {
         );
     }
     files
-}
-
-/// A local clone links the objects, and dies if a link has another inode number than its source, as it
-/// has on a stage. So the repositories that were there before are cloned through a URL. Git puts the
-/// current directory before a relative path and tidies nothing. The longest prefix wins, which spares
-/// bundles, and the repositories that tests make.
-fn clone_without_links(root: &Path, inner: Vec<PathBuf>, cwd: Option<PathBuf>) -> Vec<Entry> {
-    let rewrite = |base: Vec<u8>, path: &Path| Entry {
-        section: "url".into(),
-        subsection: Some(base),
-        name: "insteadof".into(),
-        value: as_bytes(path).to_vec(),
-    };
-    let by_url = |path: PathBuf| {
-        rewrite([b"file://", &*as_bytes(&path).replace("%", "%25")].concat(), &path)
-    };
-    let (beneath, upwards) = (root.join(""), cwd.map(|cwd| cwd.join("..")));
-    let paths = [root.to_owned(), root.join(".")].into_iter().chain(upwards).chain(inner);
-    paths.map(by_url).chain([rewrite(as_bytes(&beneath).to_vec(), &beneath)]).collect()
-}
-
-/// The repositories, bare or not, at the top of the project.
-fn inner_repositories(root: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(root).into_iter().flatten().flatten();
-    let directories = entries.filter(|entry| {
-        entry.file_name() != ".git" && entry.file_type().is_ok_and(|kind| kind.is_dir())
-    });
-    let is_repository = |path: &PathBuf| [".git", "HEAD"].iter().any(|it| path.join(it).exists());
-    directories.map(|entry| entry.path()).filter(is_repository).collect()
 }
 
 /// Settings that hold a credential, fetch one, or name a service that the box cannot reach.

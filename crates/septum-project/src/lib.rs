@@ -31,5 +31,6 @@ pub use home::{HomeFile, home_settings};
 pub use overlay::Overlay;
 pub use project::Project;
 pub use protect::{Approved, Hold, Protection, Reader, Scene, is_dependency, protected_paths};
+pub use standin::settings::without_logins;
 pub use standin::{MARK as STAND_IN_MARK, has_stand_in, is_secret_name};
 pub use survey::{Secret, Shim, ShimKind, Survey, SurveyOptions, survey};

@@ -23,6 +23,7 @@ pub struct Ignores<'a> {
 }
 
 /// The patterns of one directory, and those that they override.
+#[derive(Default)]
 struct Rules {
     /// How many bytes of a path name the directory.
     prefix: usize,
@@ -43,7 +44,12 @@ impl<'a> Ignores<'a> {
             patterns.extend(parse(read(files, &git.common.join("info/exclude"))));
         }
         let outermost = Rc::new(Rules { prefix: 0, patterns, outer: None });
-        Ok(Self { files, root: root.to_owned(), outermost, dirs: RefCell::default() })
+        Ok(Self { outermost, ..Self::of_tree(files, root) })
+    }
+
+    /// The `.gitignore` files alone, which are read only when asked about.
+    pub(crate) fn of_tree(files: &'a dyn Files, root: &Path) -> Self {
+        Self { files, root: root.to_owned(), outermost: Rc::default(), dirs: RefCell::default() }
     }
 
     /// Whether the patterns cover `rel` or a directory above it. Git still tracks what is in its index.

@@ -2,6 +2,7 @@
 //!
 //! Git libraries open paths themselves, so they would follow the project's links and could not see a stage.
 
+pub(crate) mod clones;
 pub(crate) mod config;
 mod dirs;
 mod id;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{Approved, Scene, is_dependency, locate, names, targets};
 use crate::files::{Files, Host, Kind, name_of, parent_of};
 use crate::git::read_pointer;
-use crate::standin::{Format, is_among_variables};
+use crate::standin::{is_among_variables, is_secret_name};
 use crate::survey::Survey;
 
 /// The entries of a git directory that can start a program, or lead to some that can.
@@ -58,7 +58,7 @@ impl Survey {
             b".git" | b"commondir" => true,
             b"head" | b"objects" => !self.git_dirs.iter().any(|dir| dir == parent_of(rel)),
             _ => {
-                Format::of(&name).is_some()
+                is_secret_name(rel)
                     || is_among_variables(parent_of(rel))
                     || names::classify(rel, true).is_some()
             }

@@ -5,6 +5,8 @@
 
 mod dotenv;
 mod keys;
+mod literals;
+mod names;
 pub(crate) mod settings;
 
 use std::collections::HashMap;
@@ -15,7 +17,10 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::files::{as_bytes, name_of};
+pub use names::is_secret_name;
+pub(crate) use names::{holds_settings, is_among_variables};
+
+use crate::files::as_bytes;
 
 /// Every stand-in is this and twelve hex digits.
 pub const MARK: &str = "septum-standin-";
@@ -31,6 +36,10 @@ pub(crate) enum Format {
     Key,
     /// All of it.
     Opaque,
+    /// An application's settings: only literals that are credentials.
+    Data,
+    /// The same in source code, where a literal has quotes.
+    Source,
 }
 
 /// Where a secret is in a file, and what it is called there.
@@ -40,57 +49,6 @@ struct Value {
 }
 
 impl Format {
-    /// The format of a file that bears secrets by its name, which is in lower case.
-    pub fn of(name: &[u8]) -> Option<Self> {
-        // What an editor or a person keeps beside a file bears what the file does.
-
-        Self::named(name).or_else(|| match name {
-            [b'#', name @ .., b'#'] | [name @ .., b'~'] => Self::of(name),
-            _ => match name.rsplit_once_str(".")? {
-                (stem, b"bak" | b"backup" | b"old" | b"orig" | b"save" | b"tmp") => Self::of(stem),
-                (stem, b"swp" | b"swo" | b"un") => Self::named(stem.strip_prefix(b".")?),
-                _ => None,
-            },
-        })
-    }
-
-    fn named(name: &[u8]) -> Option<Self> {
-        let (stem, extension) = name.rsplit_once_str(".").unwrap_or((name, b""));
-        let ssh_key = [&b"id_rsa"[..], b"id_dsa", b"id_ecdsa", b"id_ed25519"]
-            .iter()
-            .any(|it| name.starts_with(it));
-        let account = [
-            "credentials",
-            "client_secret",
-            "service-account",
-            "service_account",
-            "serviceaccount",
-            "adminsdk",
-        ];
-        Some(match (name, extension) {
-            _ if name.starts_with(b".env") => Self::DotEnv,
-            (b".dev.vars" | b".flaskenv" | b".secrets", _) | (_, b"env") => Self::DotEnv,
-            (
-                b".npmrc" | b".yarnrc" | b".yarnrc.yml" | b".pypirc" | b"pip.conf" | b"bunfig.toml",
-                _,
-            ) => Self::Settings,
-            (b"credentials" | b"credentials.toml" | b"auth.json" | b".terraformrc", _) => {
-                Self::Settings
-            }
-            (b"secrets.toml", _) => Self::DotEnv,
-            (b"secrets.json" | b"secrets.yml" | b"secrets.yaml", _) | (_, b"tfvars") => {
-                Self::Settings
-            }
-            (_, b"json") if account.iter().any(|word| stem.contains_str(word)) => Self::Settings,
-            (b".netrc" | b".git-credentials" | b".pgpass" | b".vault-token", _) => Self::Opaque,
-            (b"debug.keystore", _) => return None,
-            (_, b"p12" | b"pfx" | b"jks" | b"keystore" | b"ppk") => Self::Opaque,
-            (_, b"pem" | b"key" | b"p8") => Self::Key,
-            (_, b"") if ssh_key => Self::Key,
-            _ => return None,
-        })
-    }
-
     /// `content` as the box sees it, or `None` if it holds no secret. Values that `public`, a version
     /// of the file that the box can read anyway, has under the same key stay as they are.
     pub fn mask(self, path: &Path, content: &[u8], public: &[u8]) -> Option<Vec<u8>> {
@@ -137,7 +95,29 @@ impl Format {
             let stray = text.to_ascii_lowercase().contains_str(MARK);
             (range, real.get(&name).filter(|_| stray).map_or(text, |value| value.to_vec()))
         });
+        let mut restored: Vec<_> = restored.collect();
+        // These know a secret by its shape too, so a value may show where its stand-in did not.
+        if matches!(format, Self::Data | Self::Source)
+            && format.drop_bare(path, edited, &mut restored)
+            && format.drop_bare(path, edited, &mut restored)
+        {
+            restored.clear();
+        }
         splice(edited, restored)
+    }
+
+    /// Drops the edits to `text` whose result would not be masked, and says whether there were any.
+    fn drop_bare(self, path: &Path, text: &[u8], edits: &mut Vec<(Range<usize>, Vec<u8>)>) -> bool {
+        let result = splice(text, edits.iter().cloned());
+        let masked: Vec<_> = self.values(path, &result).map(|(range, _)| range).collect();
+        let (count, mut added, mut removed) = (edits.len(), 0, 0);
+        edits.retain(|(range, new)| {
+            let start = range.start + added - removed;
+            (added, removed) = (added + new.len(), removed + range.len());
+            let nearest = masked[..masked.partition_point(|it| it.start <= start)].last();
+            *new == text[range.clone()] || nearest.is_some_and(|it| it.end >= start + new.len())
+        });
+        edits.len() < count
     }
 
     /// Each secret value, with its stand-in.
@@ -149,6 +129,7 @@ impl Format {
             Self::Opaque => keys::whole(content),
             Self::DotEnv => dotenv::values(content),
             Self::Settings => settings::values(content),
+            Self::Data | Self::Source => literals::values(content, self == Self::Source),
         };
         let mut seen = HashMap::<_, u32>::new();
         values.into_iter().map(move |Value { range, label }| {
@@ -159,19 +140,6 @@ impl Format {
             (range, format!("{MARK}{}", hex::encode(&digest[..6])).into_bytes())
         })
     }
-}
-
-/// Whether the files in the directory `rel` hold variables whatever their names, as `.envs/.local/db` does.
-pub(crate) fn is_among_variables(rel: &Path) -> bool {
-    rel.iter()
-        .next_back()
-        .is_some_and(|name| name == ".env.d" || name == ".envs" || name == ".secrets")
-        || rel.parent().is_some_and(|above| above.ends_with(".envs"))
-}
-
-/// Whether a file of this name is taken to bear secrets.
-pub fn is_secret_name(path: &Path) -> bool {
-    Format::of(&name_of(path).to_ascii_lowercase()).is_some()
 }
 
 pub fn has_stand_in(text: &[u8]) -> bool {

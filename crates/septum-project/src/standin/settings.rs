@@ -14,6 +14,16 @@ use super::{
 pub(super) fn values(text: &[u8]) -> Vec<Value> {
     let (mut values, mut section, mut at) = (Vec::new(), &text[..0], 0);
     let mut line = 0..0;
+    // Maven sends a token as a header's `<value>`, and Bundler names a login after its host.
+    let has_headers = text.contains_str("<httpHeaders>");
+    let is_telling = |name: &[u8]| {
+        names_a_secret(name)
+            || has_headers && name == b"value"
+            || name.starts_with(b"BUNDLE_")
+                && ["__COM", "__ORG", "__IO", "__NET", "__DEV"]
+                    .iter()
+                    .any(|it| name.ends_with_str(it))
+    };
     while at < text.len() {
         if at >= line.end {
             line = text[..at].rfind_byte(b'\n').map_or(0, |newline| newline + 1)
@@ -28,7 +38,7 @@ pub(super) fn values(text: &[u8]) -> Vec<Value> {
         at = word.end.max(at + 1);
         let secret = if !word.is_empty() && text[word.end..].starts_with(b"://") {
             user_info(text, word.clone())
-        } else if word.len() >= 3 && names_a_secret(&text[word.clone()]) {
+        } else if word.len() >= 3 && is_telling(&text[word.clone()]) {
             value_after(text, word.clone(), line.start)
                 .filter(|value| !is_blank_or_reference(&text[value.clone()]))
         } else {
@@ -65,19 +75,35 @@ pub(crate) fn strip(text: &[u8]) -> Vec<u8> {
     splice(text, cuts.into_iter().map(|cut| (cut, b"")))
 }
 
+/// `text` with each of its URLs cut free of its login.
+pub fn without_logins(text: &[u8]) -> Vec<u8> {
+    let mut done = 0;
+    let logins = text.find_iter("://").filter_map(|end| {
+        let login = user_info(text, 0..end).filter(|login| login.start >= done)?;
+        done = login.end + 1;
+        Some((login.start..done, b""))
+    });
+    splice(text, logins)
+}
+
 /// The `user:password` of the URL that begins with `scheme`. A user alone may be a token, except in ssh.
-fn user_info(text: &[u8], scheme: Range<usize>) -> Option<Range<usize>> {
+pub(super) fn user_info(text: &[u8], scheme: Range<usize>) -> Option<Range<usize>> {
     let start = scheme.end + "://".len();
     let url = &text[start..skip(&text[..text.len().min(start + 8192)], start, |byte| {
         !byte.is_ascii_whitespace() && byte != b'"'
     })];
+    let url = &url[..url.find("://").unwrap_or(url.len())];
     let authority = &url[..url.find_byte(b'/').unwrap_or(url.len())];
-    // People forget to encode a slash in a password; what follows the colon is then no port.
-    let spills = || {
-        authority.rsplit_once_str(":").is_some_and(|(_, port)| !port.iter().all(u8::is_ascii_digit))
+    // People forget to encode a slash in a password. After what may be a port, `/@scope` and
+    // `name@1.0` are paths.
+    let spills = |at: &usize| {
+        authority.rsplit_once_str(":").is_some_and(|(_, port)| {
+            port.is_empty()
+                || !port.iter().all(u8::is_ascii_digit)
+                || url[at - 1] != b'/' && url.get(at + 1).is_some_and(u8::is_ascii_alphabetic)
+        })
     };
-    let info =
-        &url[..authority.rfind_byte(b'@').or_else(|| url.find_byte(b'@').filter(|_| spills()))?];
+    let info = &url[..authority.rfind_byte(b'@').or_else(|| url.find_byte(b'@').filter(spills))?];
     let login_name =
         text[scheme].ends_with(b"ssh") && !info.contains(&b':') && !super::is_standin(info);
     (!login_name && !is_blank_or_reference(info)).then_some(start..start + info.len())
@@ -106,6 +132,9 @@ fn value_after(text: &[u8], key: Range<usize>, line: usize) -> Option<Range<usiz
         return Some(inside);
     }
     let mut end = line_end(text, start);
+    if let Some(length) = text[start..end].find("</").filter(|_| text[sign] == b'>') {
+        return Some(start..start + length);
+    }
     let block =
         matches!(text[start..end].trim_ascii(), b"" | b"|" | b"|-" | b">" | b">-" | b"{" | b"[");
     let indent = |line: usize| skip_blanks(text, line) - line;

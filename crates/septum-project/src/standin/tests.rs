@@ -186,6 +186,11 @@ fn any_text_survives_the_round_trip() {
         "-----END ",
         "export ",
         "<",
+        ";",
+        ",",
+        "key",
+        "sk-0123456789abcdefghij",
+        "PRIVATE KEY-----",
         ">",
     ];
     let mut state = 1_u64;
@@ -196,7 +201,8 @@ fn any_text_survives_the_round_trip() {
         };
         let real: String = (0..14).map(|_| next()).collect();
         settings::strip(real.as_bytes());
-        for format in [Format::DotEnv, Format::Settings, Format::Key] {
+        for format in [Format::DotEnv, Format::Settings, Format::Key, Format::Data, Format::Source]
+        {
             let shown = mask(format, &real).unwrap_or_else(|| real.clone());
             assert_eq!(restore(format, &real, &shown), real, "{format:?} {shown:?}");
         }
@@ -218,5 +224,65 @@ fn values_that_never_end_are_masked_in_one_pass() {
 fn a_file_that_is_not_text_gets_its_content_back() {
     for format in [Format::DotEnv, Format::Settings] {
         check(format, "t\0o\0k\0e\0n\0=\0x\0", "*");
+    }
+}
+
+#[test]
+fn logins_leave_urls_and_nothing_else_does() {
+    for (real, expected) in [
+        (
+            "https://me:p@ss@a.test/@scope,http://b.test:80,https://token@c.test",
+            "https://a.test/@scope,http://b.test:80,https://c.test",
+        ),
+        ("https://me:p/ss@a.test/x https://me:/s@b.test", "https://a.test/x https://b.test"),
+        ("https://me:12/ss@a.test", "https://a.test"),
+    ] {
+        assert_eq!(settings::without_logins(real.as_bytes()).as_bstr(), expected);
+    }
+    let plain = "me@a.test https://a.test:8080/@scope/b https://a.test:8080/b@1.0";
+    assert_eq!(settings::without_logins(plain.as_bytes()).as_bstr(), plain);
+}
+
+#[test]
+fn mavens_headers_and_bundlers_logins_are_credentials() {
+    let header = "<httpHeaders>\n<name>Private-Token</name>\n<value>@</value>\n</httpHeaders>\n";
+    for text in [header, "BUNDLE_PATH: \"vendor\"\nBUNDLE_GEMS__H__COM: \"@\"\n"] {
+        check(Format::Settings, &text.replace('@', "abc"), &text.replace('@', "*"));
+    }
+}
+
+#[test]
+fn an_applications_settings_lose_only_literals() {
+    let data = [
+        r#"{"auth": {"token": "@", "key": "name", "retries": 3}, "pin": 4, "pad_token": "<pad>"}"#,
+        r#"{"args": ["--api-key", "@"], "headers": {"Authorization": "@"}, "apiKey": "${KEY}"}"#,
+        r#"{"Default": "Server=db;Password=@;Pooling=true", "url": "https://h.test/?token=@&a=b"}"#,
+        "db:\n  password: @\n  url: postgres://@@db/app\nauth:\n  secret: <%= ENV['S'] %>\n",
+        "environment:\n  - DB_PASSWORD=@\n  - PORT=80\nclient-key-data: @\n",
+        "spring.datasource.password=@\nexport API_TOKEN=@\nAPI_KEY=@ ./run\nPASS=$given\n",
+        r#"<add key="ClearTextPassword" value="@" /><password>@</password>"#,
+    ];
+    let source = [
+        "SECRET_KEY = '@'\nPASSWORD = os.environ['P']\ntoken = other\nc['API_KEY'] = \"@\"\n",
+        "define( 'DB_PASSWORD', '@' );\n$a = ['secret' => '@', 'key' => 'id'];\n",
+    ];
+    for (format, texts) in [(Format::Data, &data[..]), (Format::Source, &source)] {
+        for text in texts {
+            let with = |value| text.replace("@@", "@\0").replace('@', value).replace('\0', "@");
+            check(format, &with("hunter"), &with("*"));
+        }
+    }
+    check(Format::Data, "openai: sk-0123456789abcdefghij\n", "openai: *\n");
+    let pem = "a: |\n  -----BEGIN PRIVATE KEY-----\n  @\n  -----END PRIVATE KEY-----\n";
+    check(Format::Data, &pem.replace('@', "QUJD\n  REVG"), &pem.replace('@', "*"));
+}
+
+#[test]
+fn a_literal_is_not_put_where_its_shape_would_show_it() {
+    let real = "password: hunter\ntoken: other\n";
+    let shown = mask(Format::Data, real).unwrap();
+    for name in ["note", "key"] {
+        let restored = restore(Format::Data, real, &shown.replace("password", name));
+        assert!(!restored.contains("hunter") && restored.ends_with("token: other\n"), "{restored}");
     }
 }

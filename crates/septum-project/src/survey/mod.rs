@@ -15,8 +15,9 @@ pub use secrets::Secret;
 pub use shims::{Shim, ShimKind};
 
 use crate::error::Result;
-use crate::files::{Host, as_bytes, resolve};
-use crate::protect::is_dependency;
+use crate::files::{Host, as_bytes, name_of, parent_of, resolve};
+use crate::git::Ignores;
+use crate::standin::holds_settings;
 use crate::state::raw;
 
 pub struct SurveyOptions<'a> {
@@ -62,6 +63,12 @@ pub fn survey(root: &Path, options: &SurveyOptions) -> Result<Survey> {
         survey.hidden.extend(survey.target_of(link));
     }
     survey.sort_hidden();
+    let ignores = Ignores::of_tree(&Host, root);
+    for (path, format) in found.if_ignored {
+        if is_kept_out_of_git(&ignores, &path)? {
+            found.candidates.insert(path, format);
+        }
+    }
     found.candidates.retain(|path, _| !survey.is_hidden(path));
     secrets::find(&mut survey, options.state_dir, found.candidates)?;
     survey.sort_hidden();
@@ -73,6 +80,15 @@ pub fn survey(root: &Path, options: &SurveyOptions) -> Result<Survey> {
         .filter(|path| can_change(&root.join(path)))
         .collect();
     Ok(survey)
+}
+
+/// Whether the file `rel` is ignored for its own sake, and not with the rest of a build's output.
+fn is_kept_out_of_git(ignores: &Ignores, rel: &Path) -> Result<bool> {
+    let mut dir = parent_of(rel);
+    if holds_settings(name_of(dir)) {
+        dir = parent_of(dir);
+    }
+    Ok(ignores.is_ignored(rel, false)? && !ignores.is_ignored(dir, true)?)
 }
 
 /// Whether the caller could write to another's entry outside the box, or is likely to move it.
@@ -96,20 +112,6 @@ impl Survey {
         self.hidden[..self.hidden.partition_point(|path| path.as_path() <= rel)]
             .last()
             .is_some_and(|path| rel.starts_with(path))
-    }
-
-    /// A secret-bearing or hidden entry that would be lost with `rel`. A stray `.env` that a package
-    /// shipped does not count, or no dependency could be reinstalled.
-    pub fn concealed_under(&self, rel: &Path) -> Option<&Path> {
-        let hidden = self.hidden.get(self.hidden.partition_point(|path| path.as_path() < rel));
-        let secrets =
-            &self.secrets[self.secrets.partition_point(|secret| secret.path.as_path() < rel)..];
-        let mut secrets =
-            secrets.iter().map(|secret| &secret.path).take_while(|path| path.starts_with(rel));
-        secrets
-            .find(|path| !is_dependency(path))
-            .or(hidden.filter(|path| path.starts_with(rel)))
-            .map(PathBuf::as_path)
     }
 
     /// Where `rel` leads, if that is inside the tree.

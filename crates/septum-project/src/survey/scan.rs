@@ -35,6 +35,8 @@ const WORTH_A_THREAD: usize = 300;
 pub(super) struct Found {
     /// Files that may bear secrets, to judge by their names.
     pub candidates: BTreeMap<PathBuf, Format>,
+    /// More of them, if git is told to ignore them.
+    pub if_ignored: Vec<(PathBuf, Format)>,
     pub hidden_links: Vec<PathBuf>,
 }
 
@@ -77,6 +79,7 @@ enum Note {
     Hidden,
     HiddenLink,
     Candidate(Format),
+    IfIgnored(Format),
     Foreign,
     Mount,
     Setting,
@@ -275,15 +278,19 @@ impl Scan<'_> {
                 (zone, b"config" | b"config.worktree") if zone == Zone::Git || is_git_dir => {
                     Some(Format::Settings)
                 }
-                (_, b"config" | b"config.toml") if lower_parent == b".cargo" => {
-                    Some(Format::Settings)
-                }
                 // The keys that packages ship are public, and some packages need theirs.
-                _ => Format::of(&lower)
+                _ => Format::of(&lower_parent, &lower)
                     .or(holds_variables.then_some(Format::DotEnv))
-                    .filter(|format| *format == Format::DotEnv || !is_dependency(here)),
+                    .filter(|format| {
+                        *format == Format::DotEnv || lower == b"activate" || !is_dependency(here)
+                    }),
             };
-            format.map(Note::Candidate).into_iter().for_each(note);
+            let if_ignored = || {
+                Format::if_ignored(here, &lower)
+                    .filter(|_| dir.zone == Zone::Work && !is_dependency(here))
+                    .map(Note::IfIgnored)
+            };
+            format.map(Note::Candidate).or_else(if_ignored).into_iter().for_each(note);
         }
     }
 
@@ -313,6 +320,7 @@ fn record(survey: &mut Survey, found: &mut Found, path: PathBuf, note: Note) {
             survey.hidden.push(path);
         }
         Note::Candidate(format) => drop(found.candidates.insert(path, format)),
+        Note::IfIgnored(format) => found.if_ignored.push((path, format)),
         Note::Foreign => survey.foreign.push(path),
         Note::Mount => survey.mounts.push(path),
         Note::Setting => survey.settings.push(path),

@@ -4,7 +4,7 @@ use crate::World;
 
 /// Replaces the home's dotfiles with those that a box would have, and returns all their text.
 fn enter_box(world: &World) -> String {
-    let files = septum_project::home_settings(&world.home, &world.root, &|_| None);
+    let files = septum_project::home_settings(&world.home, &world.root, None, &|_| None);
     world.sh("rm -rf ../.[a-z]* ../dotfiles");
     let mut all = String::new();
     for file in files {

@@ -181,9 +181,6 @@ fn hidden_entries_and_their_shims() {
     assert!(
         survey.is_hidden(Path::new("secrets/a/b")) && !survey.is_hidden(Path::new("secrets-not/x"))
     );
-    let concealed = ["d", "d/e", "secrets-not"]
-        .map(|rel| survey.concealed_under(Path::new(rel)).and_then(Path::to_str));
-    assert_eq!(concealed, [Some("d/.env"), Some("d/e/x.db"), None]);
     let shims = survey.shims().unwrap();
     assert_eq!(
         names(shims.iter().map(|shim| &shim.path)),
@@ -244,4 +241,29 @@ fn a_survey_with_odd_names_survives_storage() {
         secret.restore(b"A=CANARY\n", &[&*secret.shown, b"B=2\n"].concat()),
         b"A=CANARY\nB=2\n"
     );
+}
+
+#[test]
+fn tools_logins_and_private_settings_are_found() {
+    let expected = ".claude/settings.local.json .cursor/mcp.json .docker/config.json .kube/config .mcp.json \
+        .vault_pass.txt .venv/bin/activate .vscode/launch.json app/secret.yaml application-local.yml prod.tfvars.json terraform.tfstate \
+        terraform.tfstate.backup token.json";
+    let world = World::repository(&format!(
+        r#"for name in {expected}; do put $name '{{"token": "CANARY"}}'; done"#
+    ));
+    assert_eq!(secrets(&world.survey()).join(" "), expected);
+}
+
+#[test]
+fn everyday_names_bear_secrets_where_git_is_told_to_ignore_them() {
+    let expected = "api_key.txt app/local_settings.py config/database.yml config.json deploy_key \
+        docker-compose.override.yml env.local instance/config.py secrets/db wp-config.php";
+    let others = "dist/config.json dist/config/config.js requirements.txt token";
+    let world = World::repository(&format!(
+        r#"for name in {expected} {others} src/config.py; do put $name 'password = "CANARY"'; done
+           printf '/%s\n' dist instance secrets {expected} {others} > .gitignore"#
+    ));
+    assert_eq!(secrets(&world.survey()).join(" "), expected);
+    world.sh("rm .gitignore");
+    assert_eq!(secrets(&world.survey()).join(" "), expected, "a run can edit the rules");
 }

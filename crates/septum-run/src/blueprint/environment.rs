@@ -2,14 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use septum_policy::Policy;
+use septum_project::without_logins;
 
 /// They describe the person, the terminal and the toolchains. A name ending in `*` is a prefix.
 const PASSED: &str = "PATH USER LOGNAME SHELL LANG LANGUAGE LC_* TZ EDITOR VISUAL PAGER LESS \
     TERM COLORTERM TERM_PROGRAM TERM_PROGRAM_VERSION COLUMNS LINES NO_COLOR FORCE_COLOR CLICOLOR \
-    CLICOLOR_FORCE LS_COLORS SOURCE_DATE_EPOCH \
+    CLICOLOR_FORCE LS_COLORS SOURCE_DATE_EPOCH CI DEBUG TERMINFO_DIRS MANPATH LOCALE_ARCHIVE \
+    MAKEFLAGS CMAKE_GENERATOR CMAKE_BUILD_TYPE CMAKE_BUILD_PARALLEL_LEVEL CPATH C_INCLUDE_PATH \
+    CPLUS_INCLUDE_PATH LIBRARY_PATH ASAN_OPTIONS UBSAN_OPTIONS OMP_NUM_THREADS \
+    RUST_LOG RUST_TEST_THREADS RUST_MIN_STACK CARGO_PROFILE_* CARGO_BUILD_TARGET \
+    PYTHONWARNINGS PYTHONIOENCODING PYTEST_ADDOPTS DJANGO_SETTINGS_MODULE MPLBACKEND RAILS_ENV \
+    GOOS GOARCH GODEBUG GOMAXPROCS GOEXPERIMENT GONOPROXY \
     GIT_AUTHOR_* GIT_COMMITTER_* GIT_EDITOR GIT_PAGER EMAIL \
     CC CXX AR CFLAGS CXXFLAGS CPPFLAGS LDFLAGS LD_LIBRARY_PATH PKG_CONFIG_PATH CMAKE_PREFIX_PATH \
     CARGO_HOME CARGO_INCREMENTAL CARGO_BUILD_JOBS CARGO_TERM_COLOR CARGO_NET_OFFLINE RUSTUP_HOME \
@@ -35,39 +42,14 @@ pub(crate) fn environment(policy: &Policy, home: &Path, run_id: &str) -> Environ
         if policy.env.pass.iter().any(|passed| **passed == *text) {
             env.insert(name, value);
         } else if listed.iter().any(matches) {
-            env.insert(name, without_logins(value));
+            env.insert(name, OsString::from_vec(without_logins(value.as_bytes())));
         }
     }
     let fixed =
         [("HOME", home.as_os_str()), ("TMPDIR", "/tmp".as_ref()), ("SEPTUM_RUN", run_id.as_ref())];
     env.extend(fixed.map(|(name, value)| (name.into(), value.into())));
+    // Fakeroot tries the real call first, and gives up on the error for a user that is not mapped.
+    env.insert("FAKEROOTDONTTRYCHOWN".into(), "1".into());
     env.extend(policy.env.set.iter().map(|(name, value)| ((**name).into(), value.into())));
     env
-}
-
-/// Takes `user:password@` out of each URL: a mirror's address often has one.
-fn without_logins(value: OsString) -> OsString {
-    let Some((first, rest)) = value.to_str().and_then(|text| text.split_once("://")) else {
-        return value;
-    };
-    let rest = rest.split("://").map(|url| {
-        let authority = url.split(['/', ' ']).next().unwrap_or_default();
-        &url[authority.rfind('@').map_or(0, |at| at + 1)..]
-    });
-    [first].into_iter().chain(rest).collect::<Vec<_>>().join("://").into()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::without_logins;
-
-    #[test]
-    fn logins_leave_urls_and_nothing_else_does() {
-        let list = "https://me:p@ss@a.test/@scope,http://b.test https://token@c.test";
-        assert_eq!(
-            without_logins(list.into()),
-            "https://a.test/@scope,http://b.test https://c.test"
-        );
-        assert_eq!(without_logins("me@a.test".into()), "me@a.test");
-    }
 }

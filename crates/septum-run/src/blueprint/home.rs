@@ -1,6 +1,6 @@
 //! The throwaway home, with the host's package caches beneath it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use septum_jail::{Access, Entry, Mount, Source};
 use septum_project::HomeFile;
@@ -8,6 +8,19 @@ use septum_project::HomeFile;
 use super::Blueprint;
 use crate::Result;
 use crate::scratch::{CACHES, Scratch};
+
+/// Directories of the home that hold caches, and the variables that move them.
+const MOVED: [(&str, &str); 9] = [
+    (".cache/pip", "PIP_CACHE_DIR"),
+    (".cache/uv", "UV_CACHE_DIR"),
+    (".cache/go-build", "GOCACHE"),
+    (".cache", "XDG_CACHE_HOME"),
+    (".local/share", "XDG_DATA_HOME"),
+    (".npm", "npm_config_cache"),
+    (".npm", "NPM_CONFIG_CACHE"),
+    (".gradle", "GRADLE_USER_HOME"),
+    ("go", "GOPATH"),
+];
 
 impl Blueprint<'_> {
     /// The home and the project's parent are two corners of one overlay. Its top layer is in
@@ -45,22 +58,33 @@ impl Blueprint<'_> {
         }
 
         for cache in CACHES.split_whitespace().map(Path::new) {
-            let at = match cache.strip_prefix(".cargo") {
-                Ok(rest) => cargo.join(rest),
-                Err(_) if self.may_be_at_home(cache) => self.home.join(cache),
-                Err(_) => continue,
+            let (at, host) = match (cache.strip_prefix(".cargo"), self.moved(cache)) {
+                (Ok(rest), _) => (cargo.join(rest), cargo.join(rest)),
+                (_, Some(host)) => (self.home.join(cache), host),
+                _ if self.may_be_at_home(cache) => (self.home.join(cache), self.home.join(cache)),
+                _ => continue,
             };
-            self.cache(scratch, cache, &at)?;
+            self.cache(scratch, cache, &host, &at)?;
         }
         Ok(())
     }
 
+    /// Where the host has `cache`, if a variable moves it. The box has it in the usual place.
+    fn moved(&self, cache: &Path) -> Option<PathBuf> {
+        MOVED.iter().find_map(|(usual, variable)| {
+            let rest = cache.strip_prefix(usual).ok()?;
+            let first = std::env::split_paths(&std::env::var_os(variable)?).next()?;
+            let host = self.named(&first.join(rest));
+            (host != self.home.join(cache)).then(|| self.showable(&host))?
+        })
+    }
+
     /// Lays the host's cache under what this project's runs have added to it.
-    fn cache(&mut self, scratch: &Scratch, cache: &Path, at: &Path) -> Result<()> {
+    fn cache(&mut self, scratch: &Scratch, cache: &Path, host: &Path, at: &Path) -> Result<()> {
         use std::os::unix::fs::MetadataExt;
-        let Ok(metadata) = at.metadata() else { return Ok(()) };
+        let Ok(metadata) = host.metadata() else { return Ok(()) };
         let Some(real) =
-            at.canonicalize().ok().filter(|real| metadata.is_dir() && !self.is_writable(real))
+            host.canonicalize().ok().filter(|real| metadata.is_dir() && !self.is_writable(real))
         else {
             return Ok(());
         };

@@ -1,6 +1,7 @@
 //! The part of the box that is the same for every project: system directories, `/dev`, `/tmp`.
 
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -111,7 +112,10 @@ impl System<'_> {
         let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let mut files: Vec<(PathBuf, Vec<u8>)> = [
             ("resolv.conf", format!("nameserver {GATEWAY}\n")),
-            ("hosts", format!("127.0.0.1 localhost {name}\n::1 localhost ip6-localhost\n")),
+            (
+                "hosts",
+                format!("127.0.0.1 localhost\n127.0.0.1 {name}\n::1 localhost ip6-localhost\n"),
+            ),
             // Other modules talk to daemons that the box cannot reach.
             ("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".to_owned()),
         ]
@@ -140,7 +144,8 @@ impl System<'_> {
         }
     }
 
-    /// The account files, where they lack the caller: a directory service's user, for instance.
+    /// The account files, where they lack the caller, who may be a directory service's user, or
+    /// give another home, which Java and ssh would use.
     fn accounts(&self) -> impl Iterator<Item = (PathBuf, Vec<u8>)> {
         let (uid, gid, home) = (self.identity.uid, self.identity.gid, self.home.display());
         let plain = |name: &String| name.chars().all(|c| c.is_ascii_graphic() && c != ':');
@@ -152,10 +157,22 @@ impl System<'_> {
         lines.into_iter().filter_map(|(file, id, line)| {
             let (known, id) =
                 (fs::read(Path::new("/etc").join(file)).unwrap_or_default(), id.to_string());
-            let is_caller =
-                |line: &[u8]| line.split(|&byte| byte == b':').nth(2) == Some(id.as_bytes());
-            let listed = known.split(|&byte| byte == b'\n').any(is_caller);
-            (!listed).then(|| (file.into(), [line.as_bytes(), &known].concat()))
+            let is_caller = |line: &&[u8]| field(line, 2) == Some(id.as_bytes());
+            let Some(listed) = known.split(|&byte| byte == b'\n').find(is_caller) else {
+                return Some((file.into(), [line.as_bytes(), &known].concat()));
+            };
+            let home = self.home.as_os_str().as_bytes();
+            field(listed, 5).filter(|theirs| *theirs != home && !home.contains(&b':'))?;
+            let mut fields: Vec<_> = listed.split(|&byte| byte == b':').collect();
+            fields[5] = home;
+            let moved = fields.join(&b':');
+            let lines = known.split(|&byte| byte == b'\n');
+            let lines: Vec<_> = lines.map(|it| if it == listed { &moved } else { it }).collect();
+            Some((file.into(), lines.join(&b'\n')))
         })
     }
+}
+
+fn field(line: &[u8], number: usize) -> Option<&[u8]> {
+    line.split(|&byte| byte == b':').nth(number)
 }

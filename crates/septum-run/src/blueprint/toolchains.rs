@@ -26,6 +26,9 @@ const INSTALLED_GO: &str = "pkg src api misc";
 /// Rustup runs nothing until it has made these, which a trimmed install lacks.
 const RUSTUP_MAKES: &[&str] = &["update-hashes", "downloads", "tmp"];
 
+/// Where people keep the variables of a Python environment, keys among them.
+const VARIABLES: &str = "bin/postactivate conda-meta/state etc/conda/activate.d/env_vars.sh";
+
 /// No program lives in these.
 const PRIVATE: &str = ".ssh .gnupg .aws .azure .kube .password-store keyrings";
 
@@ -140,15 +143,20 @@ impl Blueprint<'_> {
             return self.layout.link(at, real);
         }
         let names: Vec<_> = entries.flatten().map(|entry| entry.file_name()).collect();
-        let hidden: Vec<PathBuf> =
+        let mut hidden: Vec<PathBuf> =
             names.iter().filter(|name| !keep(name)).map(PathBuf::from).collect();
+        if names.iter().any(|name| name == "pyvenv.cfg" || name == "conda-meta") {
+            let shown = |file: &&str| Path::new(file).iter().next().is_some_and(&keep);
+            let present = VARIABLES.split(' ').filter(shown).filter(|file| at.join(file).exists());
+            hidden.extend(present.map(PathBuf::from));
+        }
         let is_rustup =
             ["toolchains", "settings.toml"].iter().all(|own| names.iter().any(|name| name == own));
         self.layout.view_with(&at, &real, &hidden, if is_rustup { RUSTUP_MAKES } else { &[] });
     }
 
     /// The real path, unless showing it would give away more than a tool.
-    fn showable(&self, path: &Path) -> Option<PathBuf> {
+    pub(super) fn showable(&self, path: &Path) -> Option<PathBuf> {
         let real = path.canonicalize().ok().filter(|_| path.is_absolute())?;
         let too_wide = [path, &real].iter().any(|path| {
             let above = |own: &Path| own.starts_with(path);

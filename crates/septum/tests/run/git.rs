@@ -70,14 +70,16 @@ fn local_repositories_and_bundles_can_be_cloned() {
     let scene = Scene::with_git();
     scene
         .sh("git clone -q --bare . remote.git; git clone -q --no-local . inner; mkdir sub
-            git bundle create -q all.bundle HEAD main")
+            git clone -q --no-local . a/b/deep; git bundle create -q all.bundle HEAD main
+            cp all.bundle inner.bundle")
         .ok();
-    let clone = "septum run --discard -- git clone -q";
-    for source in [".", "$PWD", "remote.git", "./remote.git", "remote.git/", "inner", "all.bundle"]
-    {
-        scene.sh(&format!("{clone} {source} copy")).ok();
+    let here = ". $PWD .git remote.git ./remote.git remote.git/ inner a/b/deep $PWD/a/b/deep/ \
+        all.bundle ./all.bundle inner.bundle ../project/all.bundle";
+    let beneath = ".. ../.git ../remote.git ../a/b/deep ../all.bundle";
+    for (cwd, sources) in [(".", here), ("sub", beneath)] {
+        let clone = "septum run --discard -- git clone -q $source copy";
+        scene.sh(&format!("cd {cwd}; for source in {sources}; do {clone} || exit; done")).ok();
     }
-    scene.sh(&format!("cd sub; {clone} .. copy; {clone} ../remote.git copy")).ok();
 }
 
 #[test]

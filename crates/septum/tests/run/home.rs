@@ -101,3 +101,52 @@ fn a_trimmed_rustup_home_has_the_directories_that_rustup_insists_on() {
     scene.run("mkdir -p ~/.rustup/update-hashes").ok();
     scene.sh("test ! -e ~/.rustup/update-hashes").ok();
 }
+
+#[test]
+fn a_cache_that_a_variable_moves_is_in_its_usual_place() {
+    let scene = Scene::new();
+    scene.write("../code/go/pkg/mod/a", "module");
+    scene.write("../caches/pip/a", "wheel");
+    scene.write("../notes", "canary");
+    let ran = scene.sh("GOPATH=~/code/go:/other XDG_CACHE_HOME=~/caches UV_CACHE_DIR=~ \\
+        septum run -- sh -c 'cat ~/go/pkg/mod/a ~/.cache/pip/a; ! grep -rs canary ~'");
+    assert_eq!(ran.ok(), "modulewheel");
+}
+
+#[test]
+fn the_account_has_the_boxs_home_and_the_machine_its_own_name() {
+    let script = "test $(getent passwd $(id -u) | cut -d: -f6) = $HOME &&
+        getent ahostsv4 $(uname -n) | grep -qw $(uname -n)";
+    Scene::new().run(script).ok();
+}
+
+#[test]
+fn variables_that_steer_tools_arrive_without_logins() {
+    let ran = Scene::new().sh("RUST_LOG=debug PIP_INDEX_URL=https://me:can/ary@h.test/simple \\
+        septum run -- printenv RUST_LOG PIP_INDEX_URL FAKEROOTDONTTRYCHOWN");
+    assert_eq!(ran.ok(), "debug\nhttps://h.test/simple\n1");
+}
+
+#[test]
+fn scratch_goes_even_if_nothing_can_be_kept() {
+    let scene = Scene::new();
+    scene.run("true").ok();
+    scene
+        .sh("cd $(find ~/.. -type d -path '*/septum/projects'); for p in *; do touch $p/kept; done")
+        .ok();
+    scene.run("mkdir -p ~/.cache/pip; touch ~/.cache/pip/a ~/.junk").exits(0).says("kept");
+    assert_eq!(scene.sh("find ~/.. -name .junk").ok(), "");
+}
+
+#[test]
+fn a_python_environment_comes_without_its_variables() {
+    let scene = Scene::new();
+    scene.write("../envs/a/pyvenv.cfg", "");
+    scene.program("../envs/a/bin/tool", "#!/bin/sh\necho ran");
+    scene.write("../envs/a/bin/postactivate", "export API_KEY=canary");
+    for named in ["VIRTUAL_ENV=~/envs/a", ""] {
+        let run = "PATH=~/envs/a/bin:$PATH septum run -- sh -c 'tool; ! grep -rs canary ~/envs'";
+        let ran = scene.sh(&format!("mkdir -p ~/envs/a/lib; {named} {run}"));
+        assert_eq!(ran.ok(), "ran");
+    }
+}

@@ -198,7 +198,7 @@ impl Ground {
             stage: &stage,
             run: dir.path(),
             scratch: &scratch,
-            home_files: self.home_files(store, &scratch, &network)?,
+            home_files: self.home_files(store, &stage, &scratch, &network)?,
             furnishings: &furnishings,
         };
         let mut plan = blueprint::plan(site, &limits, cgroup.as_ref())?;
@@ -288,12 +288,15 @@ impl Ground {
     fn home_files(
         &self,
         store: &Store,
+        stage: &septum_changes::Stage,
         scratch: &Scratch,
         network: &Egress,
     ) -> Result<Vec<HomeFile>> {
-        let mut files = septum_project::home_settings(&self.home, &self.project.root, &|name| {
-            std::env::var_os(name)
-        });
+        let root = &self.project.root;
+        let mut surveys = stage.trees().iter().filter_map(|tree| tree.survey.as_ref());
+        let staged = surveys.find(|survey| survey.root == *root && !stage.is_live());
+        let mut files =
+            septum_project::home_settings(&self.home, root, staged, &|name| std::env::var_os(name));
         let kept = scratch.kept().join(Scratch::HOME);
         let seeds = config::seeds(&self.policy, store, &self.home, &kept, &network.stand_ins())?;
         files.extend(seeds.into_iter().map(|seed| HomeFile {

@@ -1,0 +1,152 @@
+//! Credentials among an application's settings, which must still parse with stand-ins. So only a
+//! literal is ever replaced, never a block or an expression.
+
+use std::ops::Range;
+
+use bstr::ByteSlice;
+
+use super::settings::user_info;
+use super::{
+    Value, has_stand_in, is_blank_or_reference, is_standin, line_end, names_a_secret, quoted, skip,
+    skip_blanks, trimmed,
+};
+
+/// How the keys of well-known services begin.
+const ISSUED: [&str; 16] = [
+    "sk-",
+    "sk_live_",
+    "sk_test_",
+    "rk_live_",
+    "whsec_",
+    "ghp_",
+    "gho_",
+    "github_pat_",
+    "glpat-",
+    "xox",
+    "AKIA",
+    "AIza",
+    "hf_",
+    "npm_",
+    "pypi-",
+    "gsk_",
+];
+
+/// No literal is longer, which bounds the search for a quote that never closes.
+const LONGEST: usize = 16 << 10;
+
+/// In source code, `quoted_only`, a bare word is a variable.
+pub(super) fn values(text: &[u8], quoted_only: bool) -> Vec<Value> {
+    let (mut values, mut at) = (Vec::new(), 0);
+    while at < text.len() {
+        let word = at..skip(text, at, |byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        at = word.end.max(at + 1);
+        let name = &text[word.clone()];
+        let near = &text[..text.len().min(word.end + LONGEST)];
+        let found = if name.len() < 2 {
+            None
+        } else if text[word.end..].starts_with(b"://") {
+            user_info(text, word.clone()).map(|range| (range, name))
+        } else if is_issued(name) {
+            Some((word.clone(), &b""[..]))
+        } else if name.ends_with(b"-----BEGIN") {
+            private_key(near, word.end).map(|range| (range, &b"-"[..]))
+        } else if is_telling(name) {
+            let value = literal_after(near, word.clone(), quoted_only);
+            value.filter(|value| is_credential(name, &text[value.clone()])).map(|it| (it, name))
+        } else {
+            None
+        };
+        // A stand-in within a longer value stands for that part alone.
+        let is_whole = |value: &[u8]| is_standin(value) || !has_stand_in(value);
+        if let Some((range, label)) = found.filter(|(range, _)| is_whole(&text[range.clone()])) {
+            at = at.max(range.end);
+            values.push(Value { range, label: label.to_vec() });
+        }
+    }
+    values
+}
+
+fn is_issued(word: &[u8]) -> bool {
+    is_standin(word)
+        || word.len() >= 20
+            && ISSUED.iter().any(|start| word.starts_with_str(start))
+            && word.iter().any(u8::is_ascii_digit)
+}
+
+fn is_telling(name: &[u8]) -> bool {
+    let endings = ["key-data", "key_base", "accountkey", "dsn", "mnemonic", "webhook_url"];
+    let lower = name.to_ascii_lowercase();
+    names_a_secret(name)
+        || name.ends_with(b"Key")
+        || endings.iter().any(|it| lower.ends_with_str(it))
+}
+
+/// The body of the PEM block whose label starts at `start`.
+fn private_key(text: &[u8], start: usize) -> Option<Range<usize>> {
+    const LABEL: &str = "PRIVATE KEY-----";
+    let label = &text[start..text.len().min(start + 40)];
+    let body = skip(text, start + label.find(LABEL)? + LABEL.len(), |it| it.is_ascii_whitespace());
+    let end = text[body..].find("-----END ")?;
+    Some(trimmed(text, body..body + end)).filter(|body| !body.is_empty())
+}
+
+/// The literal that is given to the name at `key`.
+fn literal_after(text: &[u8], key: Range<usize>, quoted_only: bool) -> Option<Range<usize>> {
+    let lead = &text[key.start.saturating_sub(200)..key.start];
+    let lead = lead.rsplit_str("\n").next().unwrap_or_default();
+    let sign = skip_blanks(text, skip(text, key.end, |byte| b"\"']".contains(&byte)));
+    let is_argument = text[key.clone()].starts_with(b"--") || lead.contains_str("define(");
+    let start = match &text[sign..] {
+        [b'>', ..] if lead.ends_with(b"<") => {
+            let start = skip(text, sign + 1, |byte| byte.is_ascii_whitespace());
+            return Some(trimmed(text, start..skip(text, start, |byte| byte != b'<')));
+        }
+        [b'=', b'=', ..] => return None,
+        [b'=', b'>', ..] => sign + 2,
+        [b'=' | b':', ..] => sign + 1,
+        [b',', ..] if is_argument => skip(text, sign + 1, |byte| byte.is_ascii_whitespace()),
+        rest if rest.starts_with(b"value=") => sign + "value=".len(),
+        _ => return None,
+    };
+    let start = skip_blanks(text, start);
+    if let Some((inside, _)) = quoted(text, start) {
+        return Some(inside);
+    }
+    // Within a line, as in a connection string or a URL's query, others follow it.
+    let alone = !lead
+        .trim_ascii_start()
+        .trim_start_with(|c| c == '-' || c == ' ')
+        .iter()
+        .any(|byte| !byte.is_ascii_alphanumeric() && !b"._-".contains(byte));
+    let is_shell_word = start == key.end + 1 && !text[key].iter().any(u8::is_ascii_lowercase);
+    let end = match alone {
+        true if is_shell_word => skip(text, start, |byte| !byte.is_ascii_whitespace()),
+        true => line_end(text, start),
+        false => {
+            skip(text, start, |byte| !byte.is_ascii_whitespace() && !b"\"'\\;&,}<".contains(&byte))
+        }
+    };
+    let value = trimmed(text, start..end);
+    let opens = text[value.clone()].first().is_some_and(|byte| b"{[|>&*".contains(byte));
+    // After a quoted name, a bare value is one of JSON's numbers.
+    (!quoted_only && !opens && !lead.ends_with(b"\"") || lead.ends_with(b";")).then_some(value)
+}
+
+fn is_credential(name: &[u8], value: &[u8]) -> bool {
+    let name = name.to_ascii_lowercase();
+    let is_template = ["${", "$(", "{{", "<%", "%("].iter().any(|it| value.contains_str(it))
+        || matches!(value, [b'<', .., b'>'] | [b'[', .., b']'])
+        || value.strip_prefix(b"$").is_some_and(|rest| {
+            !rest.iter().any(u8::is_ascii_lowercase)
+                || rest.iter().all(|&it| it.is_ascii_lowercase() || it == b'_')
+        });
+    // `key` and `sortKey` mostly name a field, and `auth` a method.
+    let is_vague = name == b"auth"
+        || name.ends_with(b"key")
+            && !["api", "secret", "private", "access"].iter().any(|it| name.contains_str(it));
+    let looks_random = value.len() >= 16
+        && value.iter().any(u8::is_ascii_digit)
+        && value.find_byteset(" .").is_none();
+    is_standin(value)
+        || !is_template && !is_blank_or_reference(value) && (!is_vague || looks_random)
+}
