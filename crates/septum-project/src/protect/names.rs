@@ -132,7 +132,7 @@ fn by_name(name: &[u8]) -> Option<Reader> {
         b".gdbinit" | b".lldbinit" | b".pdbrc" | b".rprofile" | b".irbrc" | b".pryrc" => {
             Reader::Interpreter
         }
-        b".ghci" | b".iex.exs" | b".ocamlinit" => Reader::Interpreter,
+        b".rvmrc" | b".ghci" | b".iex.exs" | b".ocamlinit" => Reader::Interpreter,
         b".kiro" | b".roo" | b".continue" | b".amazonq" | b".qwen" | b".kilocode" => Reader::Agent,
         b".clinerules" | b".junie" | b".factory" | b".trae" | b".crush.json" | b"crush.json" => {
             Reader::Agent
@@ -141,7 +141,7 @@ fn by_name(name: &[u8]) -> Option<Reader> {
         | b".windsurf" => Reader::Agent,
         b".opencode" | b"opencode.json" | b"opencode.jsonc" | b".aider.conf.yml" => Reader::Agent,
         b".envrc" | b".envrc.local" | b".direnv" => Reader::Shell,
-        b".mise" | b".rtx.toml" | b".rvmrc" | b".autoenv" | b".autoenv.zsh" => Reader::Shell,
+        b".mise" | b".rtx.toml" | b".autoenv" | b".autoenv.zsh" => Reader::Shell,
         _ if undotted.starts_with(b"mise.") && name.ends_with(b".toml") => Reader::Shell,
         b".bashrc" | b".bash_profile" | b".bash_login" | b".bash_logout" | b".bash_aliases" => {
             Reader::Interpreter

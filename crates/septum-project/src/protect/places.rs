@@ -55,7 +55,7 @@ impl Survey {
     pub fn is_affected_by(&self, rel: &Path) -> bool {
         let name = name_of(rel).to_ascii_lowercase();
         match &*name {
-            b".git" | b"commondir" => true,
+            b".git" | b"commondir" | b".gitignore" => true,
             b"head" | b"objects" => !self.git_dirs.iter().any(|dir| dir == parent_of(rel)),
             _ => {
                 is_secret_name(rel)

@@ -9,6 +9,9 @@ use crate::git::GitDirs;
 use crate::git::config::{self, Entry};
 use crate::git::user::{MAX_INCLUDE_DEPTH, UserGit};
 
+/// Each word of a command is looked up, and a run can write a command of any length.
+const MOST_WORDS: usize = 256;
+
 /// Where the hooks path is a whole work tree, only these names in it are hooks.
 const HOOKS: &str = "applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg \
     post-commit pre-rebase post-checkout post-merge pre-push pre-receive update proc-receive post-receive post-update \
@@ -117,9 +120,10 @@ impl Finder<'_> {
     fn program(&mut self, entry: &Entry, base: &Path, source: &Path) {
         if is_command(entry) {
             let words = entry.value.split(|byte| b" \t\"';|&!".contains(byte));
-            for path in words.map(|word| {
-                Entry { value: word.to_vec(), ..entry.clone() }.path(base, self.scene.home)
-            }) {
+            let mut part = entry.clone();
+            for word in words.filter(|word| !word.is_empty()).take(MOST_WORDS) {
+                part.value = word.to_vec();
+                let path = part.path(base, self.scene.home);
                 let real = resolve(self.scene.before, &path)
                     .and_then(|it| self.scene.before.kind(&it.path));
                 if matches!(real, Ok(Some(Kind::File { .. }))) {

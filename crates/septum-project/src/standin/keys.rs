@@ -9,8 +9,9 @@ const MAX_RAW_KEY: usize = 16 << 10;
 
 pub(super) fn values(text: &[u8]) -> Vec<Value> {
     if !text.contains_str("-----BEGIN ") {
-        let public = text.starts_with(b"ssh-") || text.len() > MAX_RAW_KEY;
-        return if public { Vec::new() } else { whole(text) };
+        // A public key, or a program with a name such as `gen-keys`.
+        let is_other = ["ssh-", "\x7fELF", "#!/"].iter().any(|start| text.starts_with_str(start));
+        return if is_other || text.len() > MAX_RAW_KEY { Vec::new() } else { whole(text) };
     }
     let (mut values, mut at) = (Vec::new(), 0);
     while let Some(start) =

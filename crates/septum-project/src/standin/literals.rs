@@ -33,10 +33,13 @@ const ISSUED: [&str; 16] = [
 
 /// No literal is longer, which bounds the search for a quote that never closes.
 const LONGEST: usize = 16 << 10;
+/// After so many telling names in one file, the bound is [`SHORT`], or the search could take minutes.
+const CROWD: usize = 4096;
+const SHORT: usize = 256;
 
 /// In source code, `quoted_only`, a bare word is a variable.
 pub(super) fn values(text: &[u8], quoted_only: bool) -> Vec<Value> {
-    let (mut values, mut at) = (Vec::new(), 0);
+    let (mut values, mut at, mut told) = (Vec::new(), 0, 0);
     while at < text.len() {
         let word = at..skip(text, at, |byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
         at = word.end.max(at + 1);
@@ -51,6 +54,8 @@ pub(super) fn values(text: &[u8], quoted_only: bool) -> Vec<Value> {
         } else if name.ends_with(b"-----BEGIN") {
             private_key(near, word.end).map(|range| (range, &b"-"[..]))
         } else if is_telling(name) {
+            told += 1;
+            let near = if told > CROWD { &near[..near.len().min(word.end + SHORT)] } else { near };
             let value = literal_after(near, word.clone(), quoted_only);
             value.filter(|value| is_credential(name, &text[value.clone()])).map(|it| (it, name))
         } else {
@@ -109,8 +114,11 @@ fn literal_after(text: &[u8], key: Range<usize>, quoted_only: bool) -> Option<Ra
         _ => return None,
     };
     let start = skip_blanks(text, start);
+    let is_quoted_key = matches!(text.get(key.end), Some(b'"' | b'\''));
     if let Some((inside, _)) = quoted(text, start) {
-        return Some(inside);
+        // The quote that ends a prompt, such as "Password: ", opens nothing.
+        let closes = !is_quoted_key && lead.find_iter(&text[start..=start]).count() % 2 == 1;
+        return (!closes).then_some(inside);
     }
     // Within a line, as in a connection string or a URL's query, others follow it.
     let alone = !lead
@@ -118,7 +126,8 @@ fn literal_after(text: &[u8], key: Range<usize>, quoted_only: bool) -> Option<Ra
         .trim_start_with(|c| c == '-' || c == ' ')
         .iter()
         .any(|byte| !byte.is_ascii_alphanumeric() && !b"._-".contains(byte));
-    let is_shell_word = start == key.end + 1 && !text[key].iter().any(u8::is_ascii_lowercase);
+    let is_shell_word =
+        start == key.end + 1 && !text[key.clone()].iter().any(u8::is_ascii_lowercase);
     let end = match alone {
         true if is_shell_word => skip(text, start, |byte| !byte.is_ascii_whitespace()),
         true => line_end(text, start),
@@ -128,8 +137,12 @@ fn literal_after(text: &[u8], key: Range<usize>, quoted_only: bool) -> Option<Ra
     };
     let value = trimmed(text, start..end);
     let opens = text[value.clone()].first().is_some_and(|byte| b"{[|>&*".contains(byte));
-    // After a quoted name, a bare value is one of JSON's numbers.
-    (!quoted_only && !opens && !lead.ends_with(b"\"") || lead.ends_with(b";")).then_some(value)
+    // A stand-in for a number would not parse. After a quoted name, a bare value is one of JSON's.
+    let is_number = is_quoted_key
+        || lead.ends_with(b"\"")
+        || text[value.clone()].iter().all(u8::is_ascii_digit)
+            && !text[key].to_ascii_lowercase().contains_str("pass");
+    (!quoted_only && !opens && !is_number || lead.ends_with(b";")).then_some(value)
 }
 
 fn is_credential(name: &[u8], value: &[u8]) -> bool {

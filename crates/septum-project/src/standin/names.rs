@@ -90,7 +90,7 @@ const NAMED: [(Format, &[&str]); 5] = [
 ];
 
 /// Tools' directories, each with a file that holds logins or variables.
-const NESTED: [(&str, &str, Format); 13] = [
+const NESTED: [(&str, &str, Format); 14] = [
     (".cargo", "config", Format::Settings),
     (".cargo", "config.toml", Format::Settings),
     (".bundle", "config", Format::Settings),
@@ -101,6 +101,7 @@ const NESTED: [(&str, &str, Format); 13] = [
     (".vscode", "settings.json", Format::Data),
     (".idea", "workspace.xml", Format::Data),
     (".claude", "settings.json", Format::Data),
+    (".claude", "settings.local.json", Format::Data),
     (".gemini", "settings.json", Format::Data),
     (".codex", "config.toml", Format::Data),
     ("bin", "activate", Format::Data),
@@ -117,7 +118,7 @@ const ACCOUNTS: [&str; 6] = [
 const SSH_KEYS: [&str; 4] = ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
 
 /// Words by which a file says that it holds secrets, or settings.
-const PRIVATE: &str = "secret secrets credential credentials creds password passwords token tokens \
+const PRIVATE: &str = "secret secrets credential credentials creds password passwords token \
     key keys apikey apikeys cookies";
 const GENERAL: &str = "config configuration conf settings appsettings application database local \
     env setenv environment parameters profiles gradle compose wp";
@@ -156,7 +157,7 @@ impl Format {
             (_, b"json") if ACCOUNTS.iter().any(|it| stem.contains_str(it)) => Some(Self::Settings),
             (_, b"") if SSH_KEYS.iter().any(|it| name.starts_with_str(it)) => Some(Self::Key),
             _ => Self::by_extension(extension).filter(|format| {
-                *format == Self::Data && has_word(stem, "local secret secrets credentials")
+                *format == Self::Data && has_word(stem, "secret secrets credentials")
             }),
         }
     }

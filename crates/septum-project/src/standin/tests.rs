@@ -259,11 +259,14 @@ fn an_applications_settings_lose_only_literals() {
         r#"{"Default": "Server=db;Password=@;Pooling=true", "url": "https://h.test/?token=@&a=b"}"#,
         "db:\n  password: @\n  url: postgres://@@db/app\nauth:\n  secret: <%= ENV['S'] %>\n",
         "environment:\n  - DB_PASSWORD=@\n  - PORT=80\nclient-key-data: @\n",
+        "pin = 17\nmax_token = 100000\nread -p \"Password: \" given\nAPI_KEY=\"@\"\n",
+        r#"{"ai.maxToken": 100, "secret": "@"}"#,
         "spring.datasource.password=@\nexport API_TOKEN=@\nAPI_KEY=@ ./run\nPASS=$given\n",
         r#"<add key="ClearTextPassword" value="@" /><password>@</password>"#,
     ];
     let source = [
         "SECRET_KEY = '@'\nPASSWORD = os.environ['P']\ntoken = other\nc['API_KEY'] = \"@\"\n",
+        "p = input(\"Password: \")\nAPI_KEY = \"@\"\n",
         "define( 'DB_PASSWORD', '@' );\n$a = ['secret' => '@', 'key' => 'id'];\n",
     ];
     for (format, texts) in [(Format::Data, &data[..]), (Format::Source, &source)] {
@@ -272,6 +275,9 @@ fn an_applications_settings_lose_only_literals() {
             check(format, &with("hunter"), &with("*"));
         }
     }
+    check(Format::Data, "password: 123456\n", "password: *\n");
+    let crowd = "key=a\n".repeat(5000);
+    check(Format::Data, &format!("{crowd}token: hunter\n"), &format!("{crowd}token: *\n"));
     check(Format::Data, "openai: sk-0123456789abcdefghij\n", "openai: *\n");
     let pem = "a: |\n  -----BEGIN PRIVATE KEY-----\n  @\n  -----END PRIVATE KEY-----\n";
     check(Format::Data, &pem.replace('@', "QUJD\n  REVG"), &pem.replace('@', "*"));

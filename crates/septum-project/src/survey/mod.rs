@@ -88,7 +88,7 @@ fn is_kept_out_of_git(ignores: &Ignores, rel: &Path) -> Result<bool> {
     if holds_settings(name_of(dir)) {
         dir = parent_of(dir);
     }
-    Ok(ignores.is_ignored(rel, false)? && !ignores.is_ignored(dir, true)?)
+    Ok(ignores.is_ignored(rel, false)? && !ignores.is_ignored(&dir.join("anything"), false)?)
 }
 
 /// Whether the caller could write to another's entry outside the box, or is likely to move it.

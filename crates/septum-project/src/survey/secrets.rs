@@ -20,7 +20,7 @@ use crate::git::{Git, Index, ObjectId, config};
 use crate::standin::{Format, MARK};
 use crate::state::{self, raw};
 
-/// A larger candidate is hidden unread.
+/// A larger candidate is hidden unread, unless its name is one that data sets have too.
 const MAX_SIZE: u64 = 4 << 20;
 
 /// A file that the box sees with stand-ins.
@@ -104,7 +104,11 @@ pub(super) fn find(
                 left.extend(link_target(survey, &path).map(|target| (target, format)));
                 continue;
             }
-            Err(Error::TooLarge { .. }) if format == Format::Key && innocent => continue,
+            Err(Error::TooLarge { .. })
+                if innocent && matches!(format, Format::Key | Format::Data | Format::Source) =>
+            {
+                continue;
+            }
             Err(error) if !is_out_of_reach(&error) => return Err(error),
             Err(_) => {
                 known.secrets.push(Remembered { path: path.clone(), format });

@@ -246,7 +246,7 @@ fn a_survey_with_odd_names_survives_storage() {
 #[test]
 fn tools_logins_and_private_settings_are_found() {
     let expected = ".claude/settings.local.json .cursor/mcp.json .docker/config.json .kube/config .mcp.json \
-        .vault_pass.txt .venv/bin/activate .vscode/launch.json app/secret.yaml application-local.yml prod.tfvars.json terraform.tfstate \
+        .vault_pass.txt .venv/bin/activate .vscode/launch.json app/secret.yaml prod.tfvars.json terraform.tfstate \
         terraform.tfstate.backup token.json";
     let world = World::repository(&format!(
         r#"for name in {expected}; do put $name '{{"token": "CANARY"}}'; done"#
@@ -256,7 +256,7 @@ fn tools_logins_and_private_settings_are_found() {
 
 #[test]
 fn everyday_names_bear_secrets_where_git_is_told_to_ignore_them() {
-    let expected = "api_key.txt app/local_settings.py config/database.yml config.json deploy_key \
+    let expected = "api_key.txt app/local_settings.py application-local.yml config/database.yml config.json deploy_key \
         docker-compose.override.yml env.local instance/config.py secrets/db wp-config.php";
     let others = "dist/config.json dist/config/config.js requirements.txt token";
     let world = World::repository(&format!(
@@ -266,4 +266,15 @@ fn everyday_names_bear_secrets_where_git_is_told_to_ignore_them() {
     assert_eq!(secrets(&world.survey()).join(" "), expected);
     world.sh("rm .gitignore");
     assert_eq!(secrets(&world.survey()).join(" "), expected, "a run can edit the rules");
+}
+
+#[test]
+fn data_programs_and_build_output_with_telling_names_stay() {
+    let world = World::repository(
+        r#"printf 'dist/*\ntest_token\ngen-keys\ntokens.txt\nconfig.json\n' > .gitignore
+           for name in dist/config.js compose.local.yml tokens.txt; do put $name 'password: "x"'; done
+           printf '\177ELF\0' > test_token; put gen-keys '#!/bin/sh'; truncate -s 5M config.json"#,
+    );
+    let survey = world.survey();
+    assert_eq!((secrets(&survey), names(&survey.hidden)), (vec![], vec![]));
 }

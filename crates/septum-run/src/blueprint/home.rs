@@ -75,7 +75,11 @@ impl Blueprint<'_> {
             let rest = cache.strip_prefix(usual).ok()?;
             let first = std::env::split_paths(&std::env::var_os(variable)?).next()?;
             let host = self.named(&first.join(rest));
-            (host != self.home.join(cache)).then(|| self.showable(&host))?
+            // By way of the project, it could be a link to anywhere.
+            let planted =
+                |step: &Path| step.canonicalize().is_ok_and(|real| self.is_writable(&real));
+            (host != self.home.join(cache) && !host.ancestors().any(planted))
+                .then(|| self.showable(&host))?
         })
     }
 

@@ -111,6 +111,15 @@ fn a_cache_that_a_variable_moves_is_in_its_usual_place() {
     let ran = scene.sh("GOPATH=~/code/go:/other XDG_CACHE_HOME=~/caches UV_CACHE_DIR=~ \\
         septum run -- sh -c 'cat ~/go/pkg/mod/a ~/.cache/pip/a; ! grep -rs canary ~'");
     assert_eq!(ran.ok(), "modulewheel");
+    scene.write("../papers/a", "canary");
+    scene.sh("mkdir .cache; ln -s ~/papers .cache/pip; ln -s $PWD ~/alias").ok();
+    for project in ["$PWD", "~/alias"] {
+        scene
+            .sh(&format!(
+                "XDG_CACHE_HOME={project}/.cache septum run -- sh -c '! grep -rs canary ~'"
+            ))
+            .ok();
+    }
 }
 
 #[test]
