@@ -5,34 +5,68 @@ the binary, these functions cost over a hundred such faults. A stale list only c
 """
 
 import re
-from collections import Counter
+from bisect import bisect
+from collections import Counter, defaultdict
 
 from .lab import REPOSITORY, Lab
 
-HEADER = "/* Written by `scripts/bench order`. */\nSECTIONS { .text.start : {\n"
+HEADER = """/* Written by `scripts/bench order`. */
+SECTIONS { .text.start : {
+*crt1.o(.text) *crtbegin*.o(.text .text.*) *(.text.main .text.septum_*)
+"""
 FOOTER = "} } INSERT BEFORE .text;\n"
-STARTS = """run=$(septum start)
-for n in $(seq 1000); do septum run -- true; septum exec $run -- true; done
-for n in $(seq 500); do septum run --allow-net 'GET example.test' -- true; done
-septum stop $run"""
+# What is sampled, the most pressing first.
+WORK = [
+    "for n in $(seq 3000); do septum run -- true; done",
+    "run=$(septum start); for n in $(seq 3000); do septum exec $run -- true; done; septum stop",
+    "for n in $(seq 1000); do septum run --allow-net 'GET example.test' -- true; done",
+]
+
+
+class Functions:
+    """Those of a binary. Identical ones share an address."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.names: defaultdict[int, list[str]] = defaultdict(list)
+        self.sizes: dict[str, int] = {}
+        for line in lab.output(["nm", "-Sn", str(lab.bin / "septum")]).splitlines():
+            if found := re.fullmatch(r"(\w+) (\w+) [tT] (_(?:ZN|R)\S+)", line):
+                self.names[int(found[1], 16)].append(found[3])
+                self.sizes[found[3]] = int(found[2], 16)
+        self.starts = list(self.names)
+
+    def at(self, address: int) -> list[str]:
+        start = self.starts[bisect(self.starts, address) - 1]
+        return [name for name in self.names[start] if 0 <= address - start < self.sizes[name]]
 
 
 def run(lab: Lab) -> None:
     """Needs `perf`, and the right to sample."""
     lab.project()
-    (lab.root / "starts").write_text(STARTS)
-    events = "-e cpu-clock/period=40000/u -e page-faults/period=1/u"
-    lab.sh(f"perf record -q {events} -o ~/perf.data bash {lab.root}/starts")
-    symbols = lab.sh("perf script -i ~/perf.data --no-demangle --dsos septum -F ip,sym")
-    names = {line.split()[-1] for line in symbols.splitlines()}
-    sizes = Counter[str]()
-    for symbol in map(str.split, lab.output(["nm", "-S", str(lab.bin / "septum")]).splitlines()):
-        sizes[pattern(symbol[-1])] += int(symbol[1], 16) if len(symbol) == 4 else 0
-    used = {pattern(name) for name in names if name.startswith(("_ZN", "_R"))}
-    # A generic function's pattern takes in its unused instances too, so wide ones go last.
-    patterns = sorted(used, key=lambda name: (sizes[name] // 4096, name))
-    lines = "".join(f"*(.text*.{pattern})\n" for pattern in patterns)
+    functions = Functions(lab)
+    used = dict.fromkeys(name for script in WORK for name in sample(lab, functions, script))
+    idle = Counter[str]()
+    for name, size in functions.sizes.items():
+        idle[pattern(name)] += 0 if name in used else size
+    # A pattern outlasts a change of compiler or dependencies. But a generic function's takes in its
+    # unused instances too, so those that are used are named exactly, and their pattern goes last.
+    close = [pattern(name) if idle[pattern(name)] < 512 else f"{name}*" for name in used]
+    wide = sorted({pattern(name) for name in used}, key=lambda it: (idle[it] // 4096, it))
+    lines = "".join(f"*(.text*.{line})\n" for line in dict.fromkeys(close + wide))
     (REPOSITORY / "crates/septum/start.ld").write_text(HEADER + lines + FOOTER)
+
+
+def sample(lab: Lab, functions: Functions, script: str) -> list[str]:
+    """The functions that the script runs: first those of the processes inside the box."""
+    (lab.root / "work").write_text(script)
+    events = "-e cpu-clock/period=25000/u -e page-faults/period=1/u"
+    lab.sh(f"perf record -q {events} -o ~/perf.data bash {lab.root}/work")
+    by_process: defaultdict[str, set[str]] = defaultdict(set)
+    for line in lab.sh("perf script -i ~/perf.data --dsos septum -F pid,ip").splitlines():
+        process, address = line.split()
+        by_process[process].update(functions.at(int(address, 16)))
+    inside = [names for names in by_process.values() if "septum_jail6inside" in "".join(names)]
+    return sorted(set().union(*inside)) + sorted(set().union(*by_process.values()))
 
 
 def pattern(symbol: str) -> str:

@@ -330,7 +330,8 @@ fn record(survey: &mut Survey, found: &mut Found, path: PathBuf, note: Note) {
     }
 }
 
-/// A directory's entries, sorted by name.
+/// A directory's entries, sorted by name. Inlined, its buffer would be in each frame of the walk.
+#[inline(never)]
 fn list(dir: &OwnedFd) -> rustix::io::Result<Vec<(Vec<u8>, Statx)>> {
     let mut buffer = [MaybeUninit::uninit(); 16 << 10];
     let mut listing = RawDir::new(dir, &mut buffer);
