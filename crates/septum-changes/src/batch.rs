@@ -248,7 +248,10 @@ impl<'a> Batch<'a> {
 
     /// Why a change is held, if it is.
     pub fn why_held(&self, change: &Change) -> Option<String> {
-        let conflict = change.conflict.then_some("conflicts with an edit made on the host");
+        let conflict = change.conflict.then_some(match change.in_use {
+            true => "a program on the host has it open for writing",
+            false => "conflicts with an edit made on the host",
+        });
         let reason = conflict.or(change.concern.as_deref()).or(self.ledger.reason.as_deref());
         (change.state == State::Held).then(|| reason.unwrap_or("waits for other changes").into())
     }

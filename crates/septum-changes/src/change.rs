@@ -69,12 +69,18 @@ pub(crate) struct Change {
     /// That edit and this change cannot both be had.
     #[serde(skip_serializing_if = "is_default")]
     pub conflict: bool,
+    /// The conflict is with a program on the host that has the file open for writing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_use: bool,
     /// The box moved a file here whose content it must not see.
     #[serde(skip_serializing_if = "is_default")]
     pub concealed: bool,
     /// A copy of the content that the run started from.
     #[serde(skip_serializing_if = "is_default")]
     pub base: Option<Span>,
+    /// The permissions that the run started from, where an edit has met them and they are known.
+    #[serde(skip_serializing_if = "is_default")]
+    pub base_mode: Option<u32>,
     /// A copy of the content that the run wrote.
     #[serde(skip_serializing_if = "is_default")]
     pub written: Option<Span>,
@@ -144,7 +150,8 @@ impl Change {
     }
 
     pub fn set_moot(&mut self) {
-        (self.state, self.picked, self.edited, self.conflict) = (State::Moot, false, false, false);
+        (self.state, self.picked, self.edited) = (State::Moot, false, false);
+        (self.conflict, self.in_use) = (false, false);
     }
 }
 

@@ -19,6 +19,9 @@ pub enum Error {
     /// Nothing was changed, because the host's edits to these paths cannot be merged with the run's.
     #[error("conflict with edits made on the host: {}", list(.0))]
     Conflict(Vec<PathBuf>),
+    /// Nothing was changed, because what is written to these files next would have been lost.
+    #[error("a program on the host has open for writing: {}", list(.0))]
+    InUse(Vec<PathBuf>),
     /// Nothing was changed, because a rule forbids the changes to these paths.
     #[error("denied: {}: {}", list(.0), .1)]
     Denied(Vec<PathBuf>, String),

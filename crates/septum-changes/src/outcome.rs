@@ -78,7 +78,7 @@ impl Outcome {
             if change.state != State::Held {
                 continue;
             }
-            self.conflicts += u64::from(change.conflict);
+            self.conflicts += u64::from(change.conflict && !change.in_use);
             if self.reason.is_none() {
                 self.reason = batch.ledger.reason.clone().filter(|reason| reason != ASKED);
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use septum_project::{Git, Host, has_stand_in, is_secret_name};
+use septum_project::{Git, Host, Secret, has_stand_in, is_secret_name};
 
 use crate::batch::Batch;
 use crate::change::{Change, Class, Key, Side, State, parents};
@@ -27,7 +27,8 @@ pub(crate) fn put(batch: &mut Batch, lock: &Lock) -> Result<()> {
     restore_owners(batch)?;
     let remark = stray_stand_ins(batch, |change| change.picked);
     transaction::run(batch, Side::After, State::Applied, lock)?;
-    batch.remarks.extend(remark.into_iter().chain(held_but_in_git(batch)));
+    let in_git = held_but_in_git(batch).into_iter().chain(stand_ins_in_git(batch));
+    batch.remarks.extend(remark.into_iter().chain(in_git));
     Ok(())
 }
 
@@ -54,6 +55,28 @@ fn held_but_in_git(batch: &Batch) -> Option<String> {
             "git has the run's version of {} and your tree still has yours, so `git status` shows \
              a change. Applying ends that. So would `git restore`, `stash` or `reset --hard`, \
              unreviewed; to keep yours, discard and then commit it",
+            list(&paths)
+        )
+    })
+}
+
+/// `git add -A` takes in a secret-bearing file that nothing ignores, as the box sees it.
+pub(crate) fn stand_ins_in_git(batch: &Batch) -> Option<String> {
+    let survey = batch.stage.survey(0).filter(|survey| !survey.secrets.is_empty())?;
+    let is_index = |change: &&Change| change.class == Class::Git && change.path.name() == b"index";
+    batch.changes().iter().filter(is_index).find(|change| change.state == State::Applied)?;
+    let git = Git::open(&Host, &survey.root).ok()??;
+    let is_in_git = |secret: &&Secret| {
+        let id = git.blob_id(&secret.shown);
+        has_stand_in(&secret.shown)
+            && git.object(&id).is_ok_and(|object| object.is_some())
+            && git.index_blob(&secret.path).ok() == Some(Some(id))
+    };
+    let paths: Vec<_> = survey.secrets.iter().filter(is_in_git).map(|it| it.path.clone()).collect();
+    (!paths.is_empty()).then(|| {
+        format!(
+            "git now tracks {} with stand-ins. `git rm --cached` ends that; until then \
+             `git restore`, `stash` or `reset --hard` would write them over your real values",
             list(&paths)
         )
     })

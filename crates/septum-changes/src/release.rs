@@ -14,7 +14,7 @@ use crate::error::{Context, Error, Result, list, show};
 use crate::put::put;
 use crate::reconcile::{self, OnConflict};
 use crate::stage::{Stage, is_final};
-use crate::transaction;
+use crate::{renames, transaction};
 
 /// Which changes to act on, and how.
 #[derive(Clone, Copy)]
@@ -81,7 +81,7 @@ impl Stage {
             all => all.into_iter().find(|state| has(*state)).into_iter().collect(),
         };
         let action = if states == [State::Undone] { Action::Redo } else { Action::Apply };
-        pick(&mut batches, choice.paths, &states)?;
+        pick(&mut batches, choice.paths, &states, Side::After)?;
         let mut changed = 0;
         for batch in batches.iter_mut().filter(|batch| batch.has_picks()) {
             prepare_apply(batch, choice.on_conflict)?;
@@ -98,9 +98,16 @@ impl Stage {
     pub fn discard(&self, choice: Choice) -> Result<Done> {
         let _lock = self.lock()?;
         let (mut batches, mut changed) = (self.final_batches()?, 0);
-        pick(&mut batches, choice.paths, &[State::Held])?;
+        pick(&mut batches, choice.paths, &[State::Held], Side::Before)?;
         for batch in batches.iter_mut().filter(|batch| batch.has_picks()) {
             changed += announce(batch, Action::Discard, choice)?;
+            let is_work_tree = |change: &Change| {
+                change.picked && change.path.name() == b".git" && change.leaf(Side::After).is_some()
+            };
+            if batch.changes().iter().any(is_work_tree) {
+                let remark = "git lists a discarded work tree until `git worktree prune`";
+                batch.remarks.push(remark.into());
+            }
             let picked = batch.ledger.changes.iter_mut().filter(|change| change.picked);
             picked.for_each(|change| change.state = State::Discarded);
             batch.save(Sync::Yes)?;
@@ -121,7 +128,7 @@ impl Stage {
             drop((batches, lock));
             return self.apply(choice);
         }
-        pick(&mut batches, choice.paths, &[State::Applied])?;
+        pick(&mut batches, choice.paths, &[State::Applied], Side::Before)?;
         if batches.iter().filter(|batch| batch.has_picks()).count() > 1 {
             self.check_all_steps(choice)?;
         }
@@ -139,7 +146,7 @@ impl Stage {
     /// Refuses an undo that would get stuck after some of a run's steps.
     fn check_all_steps(&self, choice: Choice) -> Result<()> {
         let (mut batches, mut later) = (self.batches()?, HashSet::new());
-        pick(&mut batches, choice.paths, &[State::Applied])?;
+        pick(&mut batches, choice.paths, &[State::Applied], Side::Before)?;
         batches.iter_mut().rev().try_for_each(|batch| {
             let picked = batch.ledger.changes.iter_mut().filter(|change| change.picked);
             picked.for_each(|change| change.picked = later.insert(change.key()));
@@ -152,7 +159,8 @@ impl Stage {
     }
 }
 
-fn pick(batches: &mut [Batch], paths: &[PathBuf], states: &[State]) -> Result<()> {
+/// Picks the changes that are to end up on side `to`.
+fn pick(batches: &mut [Batch], paths: &[PathBuf], states: &[State], to: Side) -> Result<()> {
     let mut unused: HashSet<&PathBuf> = paths.iter().collect();
     for batch in batches {
         for change in
@@ -164,6 +172,9 @@ fn pick(batches: &mut [Batch], paths: &[PathBuf], states: &[State]) -> Result<()
                 named.inspect(|path| _ = unused.remove(path)).count() > 0
             };
         }
+        if !paths.is_empty() {
+            complete_renames(batch, states, to);
+        }
     }
     paths
         .iter()
@@ -171,9 +182,26 @@ fn pick(batches: &mut [Batch], paths: &[PathBuf], states: &[State]) -> Result<()
         .map_or(Ok(()), |path| Err(Error::NoSuchChange(path.clone())))
 }
 
+/// Half a rename must not leave a file with neither name.
+fn complete_renames(batch: &mut Batch, states: &[State], to: Side) {
+    let removes = |change: &Change| change.picked && change.has_leaf() && change.node(to).is_none();
+    if !batch.changes().iter().any(removes) {
+        return;
+    }
+    let comes = |change: &Change| change.node(to).is_some() && change.concern.is_none();
+    let wanted = |it: &Change| states.contains(&it.state) && (removes(it) || comes(it));
+    for (new, old) in renames::find(batch, wanted) {
+        batch.ledger.changes[if to == Side::After { new } else { old }].picked = true;
+    }
+}
+
 fn prepare_apply(batch: &mut Batch, on_conflict: OnConflict) -> Result<()> {
     reconcile::refresh(batch, Side::Before)?;
     reconcile::resolve(batch, on_conflict)?;
+    let in_use = batch.shown_where(|change| change.picked && change.in_use);
+    if !in_use.is_empty() {
+        return batch.save(Sync::Yes).and(Err(Error::InUse(in_use)));
+    }
     let conflicts = batch.shown_where(|change| change.picked && change.conflict);
     if !conflicts.is_empty() {
         return batch.save(Sync::Yes).and(Err(Error::Conflict(conflicts)));
@@ -214,6 +242,14 @@ fn prepare_undo(batch: &mut Batch, on_conflict: OnConflict) -> Result<()> {
         }
     }
     reconcile::spare_repositories(batch, on_conflict)?;
+    let in_use = batch.shown_where(|change| {
+        let stays = change.edited && change.class == Class::Ignored;
+        let at_stake = change.picked && !stays && on_conflict != OnConflict::Overwrite;
+        at_stake && reconcile::is_in_use(batch, change)
+    });
+    if !in_use.is_empty() {
+        return Err(Error::InUse(in_use));
+    }
     if on_conflict == OnConflict::Overwrite {
         let forced = batch.ledger.changes.iter_mut().filter(|change| is_edited(change));
         forced.for_each(|change| (change.edited, change.written) = (false, None));

@@ -161,9 +161,7 @@ impl Scan<'_> {
                     after.mode = before.mode;
                     change.after = Some(after);
                 } else {
-                    // A new entry moves both times, a new mode only one.
-                    let remoded = before.ctime != before.mtime;
-                    change.edited = remoded && self.stage.is_edited(&change.key(), &before);
+                    change.edited = self.stage.is_edited(&change.key(), &before);
                 }
             }
             // It was copied up, so the real tree had it.

@@ -22,6 +22,7 @@ mod seccomp;
 pub mod signals;
 pub mod tuning;
 mod watch;
+mod writers;
 
 pub use error::{Error, Result};
 pub use fork::keep_descriptors_private;
@@ -35,6 +36,7 @@ pub use plan::{
 };
 pub use processes::{Process, Processes};
 pub use watch::{Call, Exec, Listener, Notice, Ready, Rename};
+pub use writers::has_writer;
 
 /// The second address of the box's `lo`. Lookups with `AI_ADDRCONFIG` need one, and DNS is
 /// answered there.

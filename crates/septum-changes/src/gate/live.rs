@@ -11,7 +11,7 @@ use super::{Gate, examine, requests, rules};
 use crate::batch::{Batch, Origin};
 use crate::change::{Side, State};
 use crate::error::Result;
-use crate::put::stray_stand_ins;
+use crate::put::{stand_ins_in_git, stray_stand_ins};
 use crate::stage::Stage;
 use crate::transaction::{self, Lock};
 
@@ -46,7 +46,7 @@ pub(super) fn conclude<'a>(
     }
     batch.close_picks(Side::Before);
     let strays = stray_stand_ins(&batch, |change| !change.picked);
-    batch.remarks.extend(strays);
+    batch.remarks.extend(strays.into_iter().chain(stand_ins_in_git(&batch)));
     batch.keep_copies(Side::After, |change| !change.picked)?;
     batch.keep_copies(Side::Before, |change| change.picked)?;
     batch.ledger.moved = crate::disk::now();

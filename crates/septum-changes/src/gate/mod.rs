@@ -217,10 +217,11 @@ fn hold(batch: &mut Batch) -> Result<()> {
     batch.save(Sync::Yes)
 }
 
-/// A conflict in git's own files, or outside the project, holds only itself.
+/// Only an edit to the project's work holds more than its own file.
 fn conflicts(batch: &Batch) -> Option<String> {
     let paths = batch.shown_where(|change| {
-        change.conflict && change.class != Class::Git && !batch.stage.is_kept(change.tree)
+        let is_work = change.class == Class::Work && !batch.stage.is_kept(change.tree);
+        change.conflict && !change.in_use && is_work
     });
     (!paths.is_empty())
         .then(|| format!("conflict with edits made on the host meanwhile: {}", list(&paths)))

@@ -7,13 +7,13 @@ use std::cell::{LazyCell, RefCell};
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use septum_project::{Files, Git, GitDirs, Host, IndexEntry, Kind, ObjectId};
+use septum_project::{Files, Git, GitDirs, Host, IndexEntry, Kind};
 
 use crate::batch::Batch;
 use crate::change::{Change, Class, Side};
@@ -25,6 +25,7 @@ use crate::stage::Stage;
 /// How much is read of the files that the index does not vouch for, and how much of that is kept.
 const MAX_READ: u64 = 32 << 20;
 const MAX_KEPT: usize = 2 << 20;
+const PERMISSIONS: u64 = 0o7777;
 
 #[derive(Default)]
 pub(crate) struct Base {
@@ -35,8 +36,11 @@ pub(crate) struct Base {
 
 #[derive(Default)]
 struct Noted {
-    /// The sorted digests of each path and blob that matched.
+    /// The sorted digests of each path, blob and size that matched.
     clean: Vec<u64>,
+    /// For tracked files and their directories, sorted: a digest of the path, with the permissions
+    /// in its lowest bits.
+    modes: Vec<u64>,
     /// The content of files with uncommitted edits.
     dirty: HashMap<PathBuf, Vec<u8>>,
 }
@@ -70,23 +74,30 @@ impl Stage {
         let git = Git::open(&files, root).ok()??;
         let untouched = |path: &Path| {
             let node = Node::from(rustix::fs::lstat(root.join(path)).ok()?);
-            (node.size <= MAX_FILE && !node.touched_since(self.started)).then_some(node)
+            (!node.touched_since(self.started)).then_some(node)
         };
-        let found = RefCell::new((Noted::default(), 0, 0));
+        let mode =
+            |path: &Path, node: Node| digest(path) & !PERMISSIONS | node.permissions() as u64;
+        let found = RefCell::new((Noted::default(), 0, 0, PathBuf::new()));
         let look = |entry: &IndexEntry| {
             let (path, id) = (Path::new(OsStr::from_bytes(&entry.path)), entry.id);
             let (size, mtime) = (entry.size.into(), (entry.mtime.0.into(), entry.mtime.1.into()));
-            let (noted, read, kept) = &mut *found.borrow_mut();
-            let node = untouched(path)?;
+            let (noted, read, kept, last) = &mut *found.borrow_mut();
+            let dirs = path.ancestors().skip(1).take_while(|dir| !last.starts_with(dir));
+            noted.modes.extend(dirs.filter_map(|dir| Some(mode(dir, untouched(dir)?))));
+            path.clone_into(last);
+            let node = untouched(path).inspect(|node| noted.modes.push(mode(path, *node)));
+            let node = node.filter(|node| node.size <= MAX_FILE)?;
+            let matched = digest((path, id.as_bytes(), node.size));
             // A file as young as the index may have changed again within the same tick.
             if (node.size, node.mtime) == (size, mtime) && mtime < indexed {
-                noted.clean.push(digest(path, &id));
+                noted.clean.push(matched);
             } else if *read < MAX_READ {
                 *read += node.size + 4096;
                 let content =
                     Host.read(&root.join(path)).ok()?.filter(|_| untouched(path).is_some())?;
                 if git.blob_id(&content) == id {
-                    noted.clean.push(digest(path, &id));
+                    noted.clean.push(matched);
                 } else if *kept < MAX_KEPT {
                     *kept += content.len();
                     noted.dirty.insert(path.to_owned(), content);
@@ -97,6 +108,7 @@ impl Stage {
         git.each_entry(&|entry| _ = look(entry)).ok()?;
         let mut noted = found.into_inner().0;
         noted.clean.sort_unstable();
+        noted.modes.sort_unstable();
         Some(noted)
     }
 }
@@ -141,8 +153,13 @@ pub(crate) fn attach(batch: &mut Batch) -> crate::Result<()> {
             }
         };
         let edited = change.edited || content.is_some() || was_there();
+        let mode = match seen {
+            Some(seen) => seen.upper.map(|node| node.permissions()),
+            None => first_mode(stage, change),
+        };
         let span = batch.copies().add(content.as_slice())?.pop();
-        (batch.ledger.changes[at].base, batch.ledger.changes[at].edited) = (span, edited);
+        let change = &mut batch.ledger.changes[at];
+        (change.base, change.base_mode, change.edited) = (span, mode.filter(|_| edited), edited);
     }
     Ok(())
 }
@@ -169,14 +186,24 @@ fn tracked(stage: &Stage, git: &Git, change: &Change) -> Option<Vec<u8>> {
         return Some(content.clone());
     }
     let id = git.index_blob(path).ok()??;
-    noted.clean.binary_search(&digest(path, &id)).ok()?;
-    Some(git.object(&id).ok()??.data)
+    let matched = |content: &Vec<u8>| {
+        noted.clean.binary_search(&digest((path, id.as_bytes(), content.len() as u64))).is_ok()
+    };
+    // Git may have changed the ends of lines as it checked the file out.
+    let blob = git.object(&id).ok()??.data;
+    let converted = blob.split(|byte| *byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
+    [blob, converted].into_iter().find(matched)
 }
 
-fn digest(path: &Path, id: &ObjectId) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (path, id.as_bytes()).hash(&mut hasher);
-    hasher.finish()
+fn first_mode(stage: &Stage, change: &Change) -> Option<u32> {
+    let modes = (change.tree == 0 && change.edited).then(|| &stage.noted().modes)?;
+    let wanted = digest(change.path.as_path()) & !PERMISSIONS;
+    let at = modes.binary_search_by_key(&wanted, |noted| noted & !PERMISSIONS).ok()?;
+    Some((modes[at] & PERMISSIONS) as u32)
+}
+
+fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 impl Files for Swapped<'_> {

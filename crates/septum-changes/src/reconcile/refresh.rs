@@ -46,7 +46,11 @@ pub(crate) fn refresh(batch: &mut Batch, side: Side) -> Result<()> {
                     (change.state, change.picked) = (state, true);
                     change.set_node(side, None);
                 }
+                if !change.edited {
+                    change.base_mode = change.leaf(side).map(|node| node.permissions());
+                }
                 change.edited |= !is_unchanged(batch, &change, side, now);
+                change.base_mode = change.base_mode.filter(|_| change.edited);
                 change.quiet &= other.is_none();
                 change.set_node(side, now);
             }

@@ -12,10 +12,13 @@ use crate::disk::RelPath;
 use crate::error::Result;
 use crate::view::View;
 
-/// Returns whether the run lost the branch that the host has checked out.
-pub(super) fn swap(batch: &mut Batch, repository: &Repository) -> Result<bool> {
+const STASH: &str = "refs/stash";
+const MAX_STASHES: usize = 100;
+
+/// Returns whether the run lost the branch that the host has checked out. That one is not deleted
+/// if the host is `working` on it.
+pub(super) fn swap(batch: &mut Batch, repository: &Repository, working: bool) -> Result<bool> {
     let (common, packed) = (&repository.common, repository.common.join("packed-refs"));
-    let repacked = is_touched(batch, repository, &packed)?;
     let repacks = pending(batch, repository, &packed).is_some();
     let mut names: Vec<String> = (repository.changes(batch))
         .filter(|change| {
@@ -31,10 +34,24 @@ pub(super) fn swap(batch: &mut Batch, repository: &Repository) -> Result<bool> {
     let [host_packed, run_packed] =
         [Side::Before, Side::After].map(|side| unpack(&text(batch, repository, &packed, side)));
     names.extend(run_packed.keys().filter(|_| repacks).cloned());
+    let head = head_of(batch, repository);
+    let is_on = |name: &str, side, packed: &BTreeMap<_, _>| {
+        packed.contains_key(name) || !text(batch, repository, &common.join(name), side).is_empty()
+    };
+    let spared = head.clone().filter(|name| {
+        working && is_on(name, Side::Before, &host_packed) && !is_on(name, Side::After, &run_packed)
+    });
+    let repacked = is_touched(batch, repository, &packed)?
+        || spared.as_ref().is_some_and(|name| host_packed.contains_key(name));
+    if let Some(name) = &spared {
+        let remark = format!("the run deleted {name}, which stays: the host has it checked out");
+        batch.remarks.push(escape(&remark).into());
+        names.push(name.clone());
+    }
     names.retain(|name| is_name(name));
     names.sort();
     names.dedup();
-    let (head, mut lost_head) = (head_of(batch, repository), false);
+    let mut lost_head = false;
     for name in names {
         let path = common.join(&name);
         let loose = |side| Some(text(batch, repository, &path, side)).filter(|id| !id.is_empty());
@@ -42,7 +59,7 @@ pub(super) fn swap(batch: &mut Batch, repository: &Repository) -> Result<bool> {
             pending(batch, repository, &path).is_some().then(|| loose(Side::After)).flatten();
         let (host_loose, is_written) = (loose(Side::Before), written.is_some());
         // The host's `packed-refs` stays, so what the run has only there or deleted there is void.
-        let void = repacks && repacked && !is_written;
+        let void = repacks && repacked && !is_written || spared.as_ref() == Some(&name);
         let contested =
             void || is_touched(batch, repository, &path)? || repacked && host_loose.is_none();
         let ours = written.or_else(|| run_packed.get(&name).cloned());
@@ -104,6 +121,12 @@ pub(super) fn is_touched(batch: &Batch, repository: &Repository, path: &RelPath)
     Ok(node.is_some_and(|node| batch.stage.is_edited(&(repository.tree, path.clone()), &node)))
 }
 
+/// Whether the host has moved the branch that it has checked out.
+pub(super) fn has_committed(batch: &Batch, repository: &Repository) -> Result<bool> {
+    let branch = head_of(batch, repository).map(|name| repository.common.join(name));
+    branch.map_or(Ok(false), |branch| is_touched(batch, repository, &branch))
+}
+
 /// The run's reflog knows which values the ref had in the box.
 fn built_on(batch: &Batch, repository: &Repository, name: &str, id: &str) -> bool {
     let log = log_of(repository, name);
@@ -125,12 +148,25 @@ fn give_up(
     name: &str,
     ours: Option<String>,
 ) -> Result<()> {
+    if name == STASH {
+        rescue_older_stashes(batch, repository)?;
+    }
     for path in [repository.common.join(name), log_of(repository, name)] {
         edit(batch, repository, &path, Change::set_moot);
     }
     // What a remote has can be fetched again.
     let ours = ours.filter(|_| !name.starts_with("refs/remotes/"));
     ours.map_or(Ok(()), |id| rescue(batch, repository, name, &id))
+}
+
+/// All stashes but the latest are known only to the reflog.
+fn rescue_older_stashes(batch: &mut Batch, repository: &Repository) -> Result<()> {
+    let log = log_of(repository, STASH);
+    let [host, run] = [Side::Before, Side::After].map(|side| text(batch, repository, &log, side));
+    let ids = run.lines().rev().filter_map(|line| line.split(' ').nth(1)).enumerate().skip(1);
+    ids.take(MAX_STASHES)
+        .filter(|(_, id)| !host.contains(id))
+        .try_for_each(|(age, id)| rescue(batch, repository, &format!("{STASH}-{age}"), id))
 }
 
 fn rescue(batch: &mut Batch, repository: &Repository, name: &str, id: &str) -> Result<()> {

@@ -46,10 +46,12 @@ pub(super) struct Repository {
 pub(crate) fn unite_repositories(batch: &mut Batch) -> Result<()> {
     for repository in Repository::all(batch) {
         let restaged = repository.restaged(batch, Side::Before);
-        let lost = refs::swap(batch, &repository)? || reftables::are_contested(batch, &repository);
-        let changed = |name| repository.own(batch, name).is_some_and(Change::is_pending);
         let head_moved = refs::is_touched(batch, &repository, &repository.dir.join("HEAD"))?;
-        let switched = head_moved && (changed("HEAD") || changed("index"));
+        let lost = refs::swap(batch, &repository, head_moved || restaged)?
+            || reftables::are_contested(batch, &repository);
+        let changed = |name| repository.own(batch, name).is_some_and(Change::is_pending);
+        let switched = head_moved && (changed("HEAD") || changed("index"))
+            || changed("HEAD") && refs::has_committed(batch, &repository)?;
         if lost || switched || restaged && changed("index") {
             repository.leave_checkout(batch, restaged || lost)?;
         }

@@ -120,3 +120,94 @@ fn runs_that_end_together_all_keep_their_work() {
     );
     scene.septum(&["undo"]).says("overlapped");
 }
+
+#[test]
+fn a_database_that_the_host_has_open_loses_no_row() {
+    let server = "import sqlite3, subprocess
+db = sqlite3.connect('dev.db', isolation_level=None)
+db.executescript('pragma journal_mode=wal; create table t(n); insert into t values (1)')
+read = \"import sqlite3; db = sqlite3.connect('dev.db'); db.execute('select * from t'); db.close()\"
+subprocess.run(['septum', 'run', '--', 'sh', '-c', 'python3 -c \"$0\"; touch c', read], check=True)
+assert subprocess.run(['septum', 'apply']).returncode == 1
+db.execute('insert into t values (2)')
+db.close()
+print(sqlite3.connect('dev.db').execute('select n from t').fetchall())";
+    for ignored in ["", "dev.db*"] {
+        let scene = numbered();
+        scene.write(".git/info/exclude", ignored);
+        scene.write("../server.py", server);
+        let ran = scene.sh("python3 ../server.py && test -e c");
+        ran.exits(0).says("held dev.db-wal: a program on the host has it open for writing");
+        assert_eq!(ran.out.trim(), "[(1,), (2,)]");
+    }
+}
+
+#[test]
+fn a_log_that_the_host_has_open_loses_no_line() {
+    let scene = numbered();
+    let touched = "exec 3>> log; echo 1 >&3; septum run -- touch -d 2020-01-01 log; echo 2 >&3";
+    assert_eq!(scene.sh(&format!("{touched}; cat log")).ok(), "1\n2");
+    let undone = "septum run -- sh -c 'echo 3 >> log'; exec 3>> log; septum undo || echo 4 >&3";
+    scene.sh(undone).says("a program on the host has open for writing: log");
+    assert_eq!(scene.sh("cat log").ok(), "1\n2\n3\n4");
+}
+
+#[test]
+fn no_edit_of_an_ignored_file_goes_unnoticed_unless_a_tool_made_it() {
+    let cases = [
+        ("chmod u+w notes", "echo host >> notes", "notes", "old\nhost", ""),
+        ("rm -r out", "echo host > out/new", "out/new", "host", ""),
+        ("echo run > notes", "echo host > notes", "notes", "run", "brings yours back: notes"),
+        ("echo A=1 > .env", "echo KEY=fake > .env", ".env", "KEY=fake", "held .env: conflicts"),
+        ("echo run > x.db; touch x.db-wal", "echo host > x.db", "x.db*", "host", "held x.db-wal"),
+        ("echo run > sub/f", "echo host > sub/f", "sub/f", "host", "held sub/f: conflicts"),
+    ];
+    for (inside, outside, path, expected, said) in cases {
+        let scene = numbered();
+        scene.write(".git/info/exclude", "notes\n.env\nx.db*\nsub\n");
+        scene.sh("git init -q sub; mkdir out; echo old | tee notes sub/f > out/o").ok();
+        let ran = beside(&scene, &[], &format!("{inside}; touch c"), outside);
+        ran.exits(0).says(said);
+        assert_eq!(ran.err.is_empty(), said.is_empty(), "{inside}: {ran:?}");
+        assert_eq!(scene.sh(&format!("test -e c && cat {path}")).ok(), expected, "{inside}");
+    }
+}
+
+#[test]
+fn a_mode_stays_as_the_side_that_changed_it_has_it() {
+    let cases = [
+        ("echo run >> d/f", "chmod 700 d", "d", "700"),
+        ("echo run >> d/f", "chmod 700 d; touch d/new", "d", "700"),
+        ("touch untracked/new", "chmod 700 untracked; touch untracked/f", "untracked", "700"),
+        ("chmod 775 d", "touch d/new", "d", "775"),
+        ("sed -i s/^3$/run/ a", "chmod 600 a", "a", "600"),
+        ("sed -i s/^3$/run/ a", "chmod 664 a", "a", "664"),
+        ("sed -i s/^3$/run/ a", "chmod 4755 a", "a", "755"),
+        ("chmod -x d/f; sed -i s/^3$/run/ d/f", "echo host >> d/f", "d/f", "644"),
+        ("chmod +x a", "chmod o-r a; echo host >> a", "a", "751"),
+    ];
+    for (inside, outside, path, expected) in cases {
+        let scene = numbered();
+        let tracked = "mkdir d untracked; cp a d/f; chmod 755 d d/f untracked; chmod 644 a";
+        scene.sh(&format!("{tracked}; git add .; git commit -qm second")).ok();
+        beside(&scene, &[], inside, outside).ok();
+        assert_eq!(scene.sh(&format!("stat -c %a {path}")).ok(), expected, "{inside}; {outside}");
+    }
+}
+
+#[test]
+fn a_file_that_git_checks_out_with_other_line_ends_is_merged() {
+    let scene = numbered();
+    scene.write(".git/info/attributes", "* text eol=crlf\n");
+    scene.sh("rm a; git checkout a; touch -d 2020-01-01 a; git status; grep -qP '\\r' a").ok();
+    beside(&scene, &[], "sed -i s/^3/run/ a", "sed -i s/^18/host/ a").ok();
+    assert_eq!(scene.sh("grep -o '[a-z]*' a").ok(), "run\nhost");
+}
+
+#[test]
+fn what_merge_cannot_settle_is_not_sent_back_to_it() {
+    let scene = numbered();
+    beside(&scene, &[], "rm a", "echo host >> a").exits(123);
+    let ran = scene.septum(&["apply", "--merge"]);
+    assert!(!ran.exits(1).says("both sides still have").err.contains("--merge"));
+}

@@ -28,8 +28,8 @@ fn listed(scene: &Scene) -> Vec<String> {
 fn beside(scene: &Scene, options: &[&str], inside: &str, outside: &str) -> Ran {
     let run = scene.start(options);
     scene.exec(&run, inside).ok();
-    // Files are stamped by a clock that may lag a tick behind the run's start.
-    scene.sh(&format!("sleep 0.02; {outside}")).ok();
+    // Files are stamped by a clock that may lag a tick, and a run notes its base in the background.
+    scene.sh(&format!("sleep 0.1; {outside}")).ok();
     scene.septum(&["stop", &run])
 }
 

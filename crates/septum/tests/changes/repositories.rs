@@ -183,3 +183,40 @@ fn a_commit_in_reftables_counts_against_the_scope() {
     let hidden = format!("git switch -qc side; {COMMIT}; git switch -q main");
     scene.run_with(&["--only", "b"], &hidden).exits(123);
 }
+
+#[test]
+fn the_branch_that_the_host_works_on_stays_its_own() {
+    let cases = [
+        ("git branch -D f", "git switch -q f", "f first"),
+        ("git branch -m main trunk", "echo host > b; git commit -qam host", "main host"),
+        ("git switch -qc feature", "echo host > b; git commit -qam host", "main host"),
+    ];
+    for (inside, outside, expected) in cases {
+        for before in ["true", "git gc -q"] {
+            let scene = numbered();
+            scene.sh(&format!("git branch f; {before}")).ok();
+            beside(&scene, &[], inside, outside).exits(0);
+            let state = "echo $(git branch --show-current; git log -1 --format=%s; git status -s)";
+            assert_eq!(scene.sh(state).ok(), expected, "{before}; {inside}");
+        }
+    }
+}
+
+#[test]
+fn every_stash_is_kept_when_both_sides_stash() {
+    let scene = numbered();
+    let stash = |name| format!("echo {name} > a; git stash -qm {name}");
+    beside(&scene, &[], &[stash("one"), stash("two")].join(";"), &stash("host")).exits(0);
+    assert_eq!(tips(&scene, "refs/septum refs/stash"), "On main: two\nOn main: one\nOn main: host");
+}
+
+#[test]
+fn stand_ins_that_a_run_commits_are_named() {
+    for mode in ["--staged", "--live"] {
+        let scene = numbered();
+        scene.write(".env", "TOKEN=fake-token-value\n");
+        scene.run_with(&[mode], "echo run > a; git commit -qam run").ok();
+        let ran = scene.run_with(&[mode], "git add -A; git commit -qm all");
+        ran.exits(0).says("git now tracks .env with stand-ins");
+    }
+}

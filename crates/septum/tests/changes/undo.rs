@@ -79,3 +79,19 @@ fn apply_releases_what_is_held_and_not_a_path_that_was_undone() {
     scene.run("touch c d .mcp.json").ok();
     scene.sh("septum undo ./c; septum apply; test -e .mcp.json -a -e d -a ! -e c").ok();
 }
+
+#[test]
+fn naming_half_a_rename_never_leaves_the_file_without_a_name() {
+    let cases = [
+        ("--staged", "septum undo ./z", "a b"),
+        ("--live", "septum undo --yes ./z", "a b"),
+        ("--hold", "septum apply ./a", "b z"),
+        ("--hold", "septum discard ./z; septum apply", "a b"),
+    ];
+    for (mode, then, expected) in cases {
+        let scene = numbered();
+        scene.run_with(&[mode], "mv a z; touch c").exits(0);
+        let ran = scene.sh(&format!("{then}; rm -f c; echo $(ls)"));
+        assert_eq!(ran.exits(0).out.trim(), expected, "{mode}; {then}");
+    }
+}

@@ -56,6 +56,7 @@ pub fn perform(
         Err(review::Error::Changes(error)) => {
             let (kind, paths) = match &error {
                 ChangeError::Conflict(paths) => ("conflict", paths),
+                ChangeError::InUse(paths) => ("in_use", paths),
                 ChangeError::Edited(paths) => ("edited", paths),
                 ChangeError::Denied(paths, _) => ("denied", paths),
                 _ => return Err(error.into()),
@@ -63,7 +64,16 @@ pub fn perform(
             remark(format_args!("nothing was changed: {error}"));
             json.then(|| refuse(action, kind, &error.to_string(), paths)).transpose()?;
             match error {
+                ChangeError::Conflict(_) if on_conflict == OnConflict::Mark => {
+                    remark(format_args!(
+                        "only edits to a small text file that both sides still have can be merged; `--force` \
+                     takes the run's version, and `septum discard {id} PATH` keeps yours"
+                    ))
+                }
                 ChangeError::Conflict(_) => closing::ways_out_of_conflict(id),
+                ChangeError::InUse(_) => remark(
+                    "end that program first, or name other paths; after `--force` it writes to a file that is gone",
+                ),
                 ChangeError::Denied(..) => remark(format_args!(
                     "`septum discard {id} PATH` drops it, and `--force` overrules this"
                 )),
