@@ -13,6 +13,9 @@ const ASK: &str = "Policy refused this, and a retry is judged the same way. If t
 const TELL: &str = "Policy refused this, and a retry is judged the same way. request_access is not \
     offered here: if the task needs it, tell the person, who can allow it with `septum lease grant`.";
 
+/// The entry of [`Reply::data`] that has a wrapped server's structured content.
+pub const WRAPPED: &str = "result";
+
 /// A tool's result. Only `facts` and `advice` are Septum's own words.
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
@@ -27,6 +30,8 @@ pub struct Reply {
     /// A wrapped server's pictures and sounds.
     pub media: Vec<ContentBlock>,
     pub advice: Option<&'static str>,
+    /// A part has `\xNN` in the place of bytes that are not UTF-8.
+    pub escaped: bool,
     /// The facts and parts that depend on the host, so that no replay could repeat them.
     pub of_host: &'static [&'static str],
     pub files_read: Vec<String>,
@@ -55,6 +60,8 @@ pub struct Page {
 #[derive(Debug)]
 pub enum Failure {
     Denied(Box<Denial>),
+    /// A denial that no lease would lift, so there is no use in asking.
+    Refused(Box<Denial>),
     Error(String),
 }
 
@@ -78,6 +85,12 @@ impl Reply {
 
     pub fn part(mut self, name: &'static str, text: impl Into<String>) -> Self {
         self.parts.push(Part { name, text: text.into(), ..Part::default() });
+        self
+    }
+
+    /// Notes that a part was decoded from `bytes`.
+    pub fn decoded_from(mut self, bytes: &[u8]) -> Self {
+        self.escaped |= str::from_utf8(bytes).is_err();
         self
     }
 
@@ -136,7 +149,7 @@ impl Reply {
 
     /// All that the model could read. A rule about output must not depend on the stream.
     pub fn all_text(&self) -> String {
-        let wrapped = self.data.get("result").map(|result| format!("\n{result}"));
+        let wrapped = self.data.get(WRAPPED).map(|result| format!("\n{result}"));
         self.parts.iter().map(|part| part.text.as_str()).chain(wrapped.as_deref()).collect()
     }
 
@@ -171,19 +184,21 @@ impl Page {
     }
 }
 
+impl Denial {
+    pub fn of(request: &Request, Denied { rule, remedy, .. }: Denied) -> Box<Self> {
+        let (capability, resource) = (request.capability.to_string(), request.resource.clone());
+        Box::new(Self { capability, resource, rule, remedy })
+    }
+}
+
 impl Failure {
     pub fn new(message: impl Display) -> Self {
         Self::Error(message.to_string())
     }
 
-    pub fn denied(request: &Request, Denied { rule, remedy, .. }: Denied) -> Self {
-        let (capability, resource) = (request.capability.to_string(), request.resource.clone());
-        Self::Denied(Box::new(Denial { capability, resource, rule, remedy }))
-    }
-
     /// For a denial that came after the tool had run.
     pub fn withheld(mut self) -> Self {
-        if let Self::Denied(denial) = &mut self {
+        if let Self::Denied(denial) | Self::Refused(denial) = &mut self {
             denial.rule.push_str(" (the tool ran, and its result is withheld)");
         }
         self
@@ -194,6 +209,9 @@ impl Failure {
         match self {
             Self::Error(message) => reply.part("error", message),
             Self::Denied(denial) => reply.denials("error", &[*denial], can_ask),
+            Self::Refused(denial) => {
+                Reply { advice: None, ..reply.denials("error", &[*denial], can_ask) }
+            }
         }
     }
 }

@@ -16,8 +16,8 @@ use serde_json::{Map, Value};
 
 use crate::Error;
 use crate::history::History;
-use crate::reply::{Failure, Reply};
-use crate::tools::{self, Petitions};
+use crate::reply::{Denial, Failure, Reply};
+use crate::tools::{self, Committed, Petitions};
 use crate::wrap::{Link, Wrapped};
 
 /// How often a call that waits looks whether it is still wanted.
@@ -30,6 +30,7 @@ pub struct Session {
     pub(crate) view: View,
     pub(crate) history: History,
     pub(crate) petitions: Petitions,
+    pub(crate) committed: Committed,
     wrapped: Option<Wrapped>,
 }
 
@@ -69,8 +70,9 @@ impl Session {
         };
         match open() {
             Ok((view, wrapped)) => {
-                let (asker, (history, petitions)) = (run.authority().run(), Default::default());
-                Ok(Self { run, asker, view, history, petitions, wrapped })
+                let (asker, (history, petitions, committed)) =
+                    (run.authority().run(), Default::default());
+                Ok(Self { run, asker, view, history, petitions, committed, wrapped })
             }
             Err(error) => Err(Box::new((run, error))),
         }
@@ -149,12 +151,12 @@ impl Session {
                 waiting.wait()
             }
         };
-        answer.map(drop).map_err(|denied| Failure::denied(request, denied))
+        answer.map(drop).map_err(|denied| Failure::Denied(Denial::of(request, denied)))
     }
 
     /// Records a denial that no lease would lift.
     pub(crate) fn refuse(&self, request: &Request, rule: impl Into<String>) -> Failure {
-        Failure::denied(request, self.asker.refuse(request, Denied::because(rule)))
+        Failure::Refused(Denial::of(request, self.asker.refuse(request, Denied::because(rule))))
     }
 
     pub(crate) fn has_rego(&self) -> bool {

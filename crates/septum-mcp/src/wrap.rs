@@ -24,7 +24,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::Error;
 use crate::provenance::reveal;
-use crate::reply::{Failure, Reply};
+use crate::reply::{Failure, Reply, WRAPPED};
 use crate::session::{Call, TICK};
 
 /// For the handshake and the list of tools. A package runner may have to fetch the server first.
@@ -212,7 +212,7 @@ fn unpack(mut reply: Reply, result: CallToolResult) -> Reply {
     if texts.is_empty() {
         texts.extend(result.structured_content.iter().map(ToString::to_string));
     }
-    reply.data.extend(result.structured_content.map(|value| ("result".into(), value)));
+    reply.data.extend(result.structured_content.map(|value| (WRAPPED.into(), value)));
     Reply { failed: result.is_error == Some(true), ..reply.part("content", texts.join("\n")) }
 }
 

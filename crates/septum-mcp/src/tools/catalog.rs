@@ -124,7 +124,8 @@ pub const BUILTINS: &[Builtin] = &[
     },
     Builtin {
         name: "git_commit",
-        description: "Commit the files that this session changed. Other uncommitted work stays so.",
+        description: "Commit the files that this session changed, each whole: with any uncommitted \
+            work that others have in it. Other files stay uncommitted.",
         parameters: &[("message", "string", "The commit message")],
         pace: Pace::Command,
         run: git::commit,

@@ -125,7 +125,9 @@ pub fn shown(reply: Reply, Output { exit, stdout, stderr, omitted }: Output) -> 
     let mut reply = reply
         .fact("exit_code", exit.status)
         .part("stdout", decode(&stdout))
-        .part("stderr", decode(&stderr));
+        .part("stderr", decode(&stderr))
+        .decoded_from(&stdout)
+        .decoded_from(&stderr);
     reply.facts.extend((omitted > 0).then(|| ("further_bytes_left_out", omitted.into())));
     // Tests that fail are the tool's answer, not its failure.
     match exit.remark {

@@ -1,11 +1,10 @@
 //! `edit_file`. Every byte outside the passage stays, whatever the encoding and the line ends.
 
-use std::io::{self, Read};
-
-use memchr::memmem::find_iter;
+use memchr::memmem::{find, find_iter};
 use septum_policy::Capability;
 use serde::Deserialize;
 
+use super::escapes::Escapes;
 use super::place::Place;
 use super::{text, write};
 use crate::reply::{Failure, Reply};
@@ -24,15 +23,8 @@ pub fn file(session: &Session, call: &Call) -> Result<Reply, Failure> {
     let place = Place::find(session, call, &path, Capability::FilesystemWrite)?;
     // Whether a passage is found tells what the file holds.
     session.authorize(call, &place.reading(call))?;
-    let read = || {
-        let ((reader, encoding), mut content) =
-            (text::open(session.view.file(&place.path)?)?, Vec::new());
-        match reader.take(text::WHOLE + 1).read_to_end(&mut content)? as u64 {
-            ..=text::WHOLE => Ok((content, encoding)),
-            _ => Err(io::Error::other("it is larger than 64 MiB")),
-        }
-    };
-    let (content, encoding) = read().map_err(place.failed("edit"))?;
+    let read = session.view.file(&place.path).and_then(text::whole);
+    let (content, encoding) = read.map_err(place.failed("edit"))?;
     let edited = replace(&content, &old, &new, replace_all == Some(true));
     let (content, count) = edited
         .map_err(|problem| Failure::new(format!("{} is unchanged: {problem}", place.name)))?;
@@ -42,21 +34,51 @@ pub fn file(session: &Session, call: &Call) -> Result<Reply, Failure> {
     Ok(Reply { files_read: vec![place.name], ..reply })
 }
 
-/// Models write `\n` whatever the file has, so line ends are fitted to the file.
+/// The bytes that `old` and `new` mean in this file. Models write `\n` whatever the file has, and
+/// copy the escapes that they were shown.
+fn meant(content: &[u8], old: &str, new: &str) -> Result<[Vec<u8>; 2], String> {
+    let has = |text: &[u8]| find(content, text).is_some();
+    let is_new = |c: &char| !c.is_ascii() && !has(c.encode_utf8(&mut [0; 4]).as_bytes());
+    if str::from_utf8(content).is_err()
+        && let Some(foreign) = new.chars().find(is_new)
+    {
+        return Err(format!(
+            "it is not UTF-8, and `{foreign}` would be written as UTF-8; give the bytes that it \
+             has in the file's encoding, each as \\xNN"
+        ));
+    }
+    let crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
+    let only_crlf =
+        has(b"\r\n") && find_iter(content, "\r\n").count() == find_iter(content, "\n").count();
+    let fitted = |escapes: &Escapes, new_escapes: &Escapes| {
+        let fits = !only_crlf && has(&escapes.decode(old));
+        let (old, new) = if fits { (old.into(), new.into()) } else { (crlf(old), crlf(new)) };
+        [escapes.decode(&old), new_escapes.decode(&new)]
+    };
+    let as_typed = fitted(&Escapes::default(), &Escapes::of_bytes(content).except_in(old));
+    if !Escapes::may_be_in(old) {
+        return Ok(as_typed);
+    }
+    let escapes = Escapes::of(content);
+    let as_shown = fitted(&escapes, &escapes);
+    match (has(&as_typed[0]), as_shown[0] != as_typed[0] && has(&as_shown[0])) {
+        (true, true) => Err("`old` occurs both with its escapes as text and with what they stand \
+            for; give more of what is around it"
+            .into()),
+        (false, true) => Ok(as_shown),
+        (_, false) => Ok(as_typed),
+    }
+}
+
 fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u8>, usize), String> {
     if old.is_empty() {
         return Err("`old` is empty".into());
     }
-    let crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
-    let has = |text: &str| find_iter(content, text).next().is_some();
-    let only_crlf =
-        has("\r\n") && find_iter(content, "\r\n").count() == find_iter(content, "\n").count();
-    let (old, new) =
-        if only_crlf || !has(old) { (crlf(old), crlf(new)) } else { (old.into(), new.into()) };
+    let [old, new] = meant(content, old, new)?;
     let places: Vec<usize> = find_iter(content, &old).collect();
     match places[..] {
         [] => return Err("`old` does not occur in it; white space counts".into()),
-        [at] if all || memchr::memmem::find(&content[at + 1..], old.as_bytes()).is_none() => {}
+        [at] if all || find(&content[at + 1..], &old).is_none() => {}
         _ if all => {}
         _ => {
             let count = places.len().max(2);
@@ -71,7 +93,7 @@ fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u8>, 
     let (mut edited, mut done) = (Vec::with_capacity(content.len()), 0);
     for at in &places {
         edited.extend_from_slice(&content[done..*at]);
-        edited.extend_from_slice(new.as_bytes());
+        edited.extend_from_slice(&new);
         done = at + old.len();
     }
     edited.extend_from_slice(&content[done..]);
@@ -89,6 +111,25 @@ mod tests {
         assert_eq!(edit(b"a\r\nb\r\n", "b", "b\nc"), b"a\r\nb\r\nc\r\n");
         assert_eq!(edit(b"a\r\nb\nc\n", "b\nc", "d\ne"), b"a\r\nd\ne\n");
         assert_eq!(edit(b"a\r\nb\nc\n", "a\nb", "d\ne"), b"d\r\ne\nc\n");
+    }
+
+    #[test]
+    fn an_escape_means_what_it_stood_for_in_this_file() {
+        let edit = |content: &[u8], old, new| replace(content, old, new, false).map(|it| it.0);
+        let cases: [(&[u8], &str, &str, &[u8]); 7] = [
+            (b"caf\xe9 = 1", r"caf\xe9 = 1", r"caf\xe9 = \xe8", b"caf\xe9 = \xe8"),
+            (b"\xe9 a", "a", r"\xe8", b"\xe9 \xe8"),
+            (b"\xe9 '\\xff'", r"'\xff'", r"b'\xff'", b"\xe9 b'\\xff'"),
+            (b"\x0c\r\n'\\r'\r\n", "\\u{c}\n'\\r'", "'\\r'\n\\u{c}", b"'\\r'\r\n\x0c\r\n"),
+            (b"\x1b[1m\rb", r"\u{1b}[1m\r", r"\u{1b}[2m\r\u{7}", b"\x1b[2m\r\\u{7}b"),
+            (b"a\x1b", "\x1b", r"\u{1b}", br"a\u{1b}"),
+            (b"a", "a", r"\xe9\u{c}", br"\xe9\u{c}"),
+        ];
+        for (content, old, new, expected) in cases {
+            assert_eq!(edit(content, old, new).unwrap(), expected, "{old}");
+        }
+        assert!(edit(b"\x0c \\u{c}", r"\u{c}", "").unwrap_err().contains("both"));
+        assert!(edit(b"\xe9 a", "a", "é").unwrap_err().contains("not UTF-8"));
     }
 
     #[test]

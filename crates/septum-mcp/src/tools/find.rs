@@ -95,7 +95,7 @@ pub fn search(session: &Session, call: &Call) -> Result<Reply, Failure> {
     let mut walked = walked?;
     walked.late |= !within(TIME_LIMIT);
 
-    let (mut scanner, mut files_read) = (pattern.scanner(), Vec::new());
+    let (mut scanner, mut files_read, mut escaped) = (pattern.scanner(), Vec::new(), false);
     for (place, withheld, mut count) in hits.into_iter().flatten() {
         let (before, name) = (lines.text.len(), escape(&place.name));
         let _ = session.view.file(&place.path).and_then(|file| {
@@ -104,7 +104,11 @@ pub fn search(session: &Session, call: &Call) -> Result<Reply, Failure> {
                 || within(2 * TIME_LIMIT),
                 |found| {
                     count -= 1;
-                    lines.add(|| format!("{name}:{found}")) && count > 0
+                    let line = || {
+                        escaped |= str::from_utf8(found.line).is_err();
+                        format!("{name}:{found}")
+                    };
+                    lines.add(line) && count > 0
                 },
             )
         });
@@ -119,7 +123,7 @@ pub fn search(session: &Session, call: &Call) -> Result<Reply, Failure> {
             break;
         }
     }
-    Ok(Reply { files_read, ..lines.finish(walked, "matches") })
+    Ok(Reply { files_read, escaped, ..lines.finish(walked, "matches") })
 }
 
 /// Visits the files that the call selects and may read, in order, while `visit` says to go on.

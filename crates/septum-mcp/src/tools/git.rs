@@ -6,12 +6,13 @@ use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use septum_policy::text::decode;
+use septum_policy::text::{decode, escape};
 use septum_policy::{Authorize, Tool, Verdict};
 use septum_run::{Launch, Output};
 use serde::Deserialize;
 
 use super::commands::{self, Before};
+use super::mixed::Tally;
 use super::place::Place;
 use crate::reply::{Failure, Page, Reply};
 use crate::session::{Call, Session};
@@ -20,6 +21,8 @@ const DIFF: &str =
     "diff --no-color --no-ext-diff --no-textconv --no-renames --src-prefix=a/ --dst-prefix=b/";
 /// Well below what an `exec` takes.
 const PATHS_AT_ONCE: usize = 200;
+const MIXED: &str = "Files are committed whole, and those under other_work also had uncommitted \
+    changes that this session did not make. They are in the commit now: tell the person.";
 
 #[derive(Deserialize)]
 struct Within {
@@ -69,8 +72,8 @@ pub fn diff(session: &Session, call: &Call) -> Result<Reply, Failure> {
         call.go_on()?;
         patch.extend(added(session, &path));
     }
-    let mut reply =
-        Reply { files_read, ..Reply::from("git:diff") }.page("patch", &decode(&patch), page);
+    let reply = Reply { files_read, ..Reply::from("git:diff") }.decoded_from(&patch);
+    let mut reply = reply.page("patch", &decode(&patch), page);
     reply.facts.extend((withheld > 0).then(|| ("files_withheld_by_policy", withheld.into())));
     Ok(reply)
 }
@@ -92,13 +95,36 @@ pub fn commit(session: &Session, call: &Call) -> Result<Reply, Failure> {
     let list: Vec<u8> =
         paths.iter().flat_map(|(path, _)| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
     git.succeed("update-index --add --remove -z --stdin", [""; 0], &list)?;
+    let paths = BTreeSet::from_iter(paths.into_iter().map(|(path, _)| path));
+    let mixed = git.with_other_work(&paths)?;
     let words = "commit --only --pathspec-from-file=- --pathspec-file-nul --message";
     let output = git.run(words, [&message], &list)?;
     let failed = output.exit.status != 0;
-    before.complete(session, Reply { failed, ..commands::shown(Reply::from("git:commit"), output) })
+    let mut reply = Reply { failed, ..commands::shown(Reply::from("git:commit"), output) };
+    if !failed {
+        session.committed.lock().extend(paths);
+        if !mixed.is_empty() {
+            reply = Reply { advice: Some(MIXED), ..reply.part("other_work", mixed) };
+        }
+    }
+    before.complete(session, reply)
 }
 
 impl Git<'_> {
+    /// A line for each of the added `paths` that has changes which the session did not make.
+    fn with_other_work(&self, paths: &BTreeSet<PathBuf>) -> Result<String, Failure> {
+        let (ours, mut named) = (Tally::of(&self.0.run.patch(&|_| true)?), String::new());
+        let is_open =
+            |path: &&PathBuf| ours.builds_on(path) && !self.0.committed.lock().contains(*path);
+        for some in Vec::from_iter(paths.iter().filter(is_open)).chunks(PATHS_AT_ONCE) {
+            // A patch that is too large to take in must not stop the commit.
+            let all = Tally::of(&self.run(&format!("{DIFF} --cached -U0 --"), some, b"")?.stdout);
+            let mixed = some.iter().filter(|path| all.exceeds(&ours, path));
+            named.extend(mixed.map(|path| format!("{}\n", escape(&path.to_string_lossy()))));
+        }
+        Ok(named)
+    }
+
     /// What differs from the last commit beneath `top`, and whether that commit has it.
     fn status(&self, top: &Path) -> Result<Vec<(PathBuf, bool)>, Failure> {
         let words = "status --porcelain -z --untracked-files=all --no-renames --";

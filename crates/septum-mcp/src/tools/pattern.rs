@@ -32,7 +32,7 @@ pub struct Scanner<'a> {
 /// Displays as `number:text`.
 pub struct Found<'a> {
     number: usize,
-    line: &'a [u8],
+    pub line: &'a [u8],
     at: usize,
 }
 

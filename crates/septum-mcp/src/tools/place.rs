@@ -27,6 +27,11 @@ impl Place {
         if given.contains('\0') || given.len() > 4096 {
             return Err(Failure::new("that is not a path: it has a NUL or is too long"));
         }
+        if given.split('/').next() == Some("~") {
+            return Err(Failure::new(
+                "tools reach only the project, not the home; a directory named ~ is ./~",
+            ));
+        }
         let found = Self::locate(session, given, access != Capability::FilesystemDelete);
         found.map_err(|error| Failure::new(format!("{given}: {error}")))?.ok_or_else(|| {
             let operation = access.as_str().trim_start_matches("filesystem.");

@@ -53,7 +53,7 @@ pub fn file(session: &Session, call: &Call) -> Result<Reply, Failure> {
         let glimpse = &start[..start.len().min(GLIMPSE)];
         let reply =
             reply.fact("binary", true).fact("total_bytes", size).fact("shown_bytes", glimpse.len());
-        return Ok(reply.part("content", glimpse.escape_ascii().to_string()));
+        return Ok(reply.part("content", glimpse.escape_ascii().to_string()).decoded_from(glimpse));
     }
 
     let wanted = page.skipped()..page.skipped().saturating_add(page.limit.unwrap_or(usize::MAX));
@@ -83,7 +83,7 @@ pub fn file(session: &Session, call: &Call) -> Result<Reply, Failure> {
         lines_before: wanted.start,
         dropped: excerpt.dropped,
     });
-    Ok(reply.fact("total_lines", total).next(wanted.end < total, page))
+    Ok(reply.decoded_from(&excerpt.bytes).fact("total_lines", total).next(wanted.end < total, page))
 }
 
 /// Where `chunk` goes on after `count` line breaks; its length if it has fewer.

@@ -63,6 +63,15 @@ pub fn open<'a>(file: impl Read + 'a) -> io::Result<(Box<dyn BufRead + 'a>, Enco
     }
 }
 
+/// All that [`open`] gives.
+pub fn whole(file: impl Read) -> io::Result<(Vec<u8>, Encoding)> {
+    let ((reader, encoding), mut content) = (open(file)?, Vec::new());
+    match reader.take(WHOLE + 1).read_to_end(&mut content)? as u64 {
+        ..=WHOLE => Ok((content, encoding)),
+        _ => Err(io::Error::other("it is larger than 64 MiB")),
+    }
+}
+
 /// Git takes any NUL as the sign. Here a text with a stray one is still a text.
 pub fn is_binary(start: &[u8]) -> bool {
     let start = &start[..start.len().min(8000)];

@@ -8,10 +8,13 @@ use std::path::Path;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 use septum_policy::Capability::{FilesystemDelete, FilesystemWrite};
+use septum_policy::{Authorize, Verdict};
 use septum_run::record::{View, as_workload};
 use serde::Deserialize;
 
+use super::escapes::Escapes;
 use super::place::Place;
+use super::text;
 use crate::provenance::random_tag;
 use crate::reply::{Failure, Reply};
 use crate::session::{Call, Session};
@@ -33,6 +36,18 @@ pub fn file(session: &Session, call: &Call) -> Result<Reply, Failure> {
         return Err(Failure::new(format!("{path} names a directory; give the file's path")));
     }
     let place = Place::find(session, call, &path, FilesystemWrite)?;
+    // The answer tells what the file holds.
+    if Escapes::may_be_in(&content)
+        && session.asker.preview(&place.reading(call)) == Verdict::Allow
+        && let Ok((before, _)) = session.view.file(&place.path).and_then(text::whole)
+        && let Some(escape) = Escapes::of(&before).copied_into(&content, &before)
+    {
+        return Err(Failure::new(format!(
+            "{} is unchanged: `{escape}` is how read_file shows something that the file holds, \
+             and would be written as that text. Use edit_file, or delete the file first",
+            place.name
+        )));
+    }
     store(session, call, &place, content.as_bytes())?;
     Ok(changed(&place, format!("wrote {} bytes to {}", content.len(), place.name)))
 }
@@ -40,10 +55,11 @@ pub fn file(session: &Session, call: &Call) -> Result<Reply, Failure> {
 pub fn delete(session: &Session, call: &Call) -> Result<Reply, Failure> {
     let Deleted { path } = call.parse()?;
     let place = Place::find(session, call, &path, FilesystemDelete)?;
+    let (parent, name) = (place.path.parent().zip(place.path.file_name()))
+        .ok_or_else(|| Failure::new("cannot delete the project's own directory"))?;
     permit(session, call, &place, "delete", None)?;
     let remove = || {
         let is_dir = FileType::from_raw_mode(session.view.stat(&place.path)?.st_mode).is_dir();
-        let (parent, name) = place.path.parent().zip(place.path.file_name()).ok_or(Errno::BUSY)?;
         let parent = session.view.open_with(parent, OFlags::PATH | OFlags::DIRECTORY)?;
         let flags = if is_dir { AtFlags::REMOVEDIR } else { AtFlags::empty() };
         as_workload(|| Ok(rustix::fs::unlinkat(parent, name, flags)?))

@@ -146,3 +146,25 @@ fn each_step_passes_the_gate_once_its_check_does() {
     client.leave().exits(0);
     assert_eq!(scene.read("b").unwrap(), "done");
 }
+
+#[test]
+fn a_commit_names_the_files_in_which_it_takes_other_work_along() {
+    let scene = Scene::with_git();
+    scene.sh("for f in clean dirty staged 'é \"a' 'é clean' moved; do printf '1\\n2\\r\\n\\f3\\n' > \"$f\"; done; git add .; git commit -qm more").ok();
+    scene.sh("for f in dirty staged 'é \"a'; do echo mine >> \"$f\"; done; git add staged; seq 3 > draft").ok();
+    let mut client = Client::new(&scene, "tools.move = ['mv', 'moved', 'there']", &[]);
+    let edit = |client: &mut Client, path, old: &str, new: &str| {
+        client.call("edit_file", json!({"path": path, "old": old, "new": new})).ok();
+    };
+    for path in ["clean", "dirty", "draft", "staged", "é \"a", "é clean"] {
+        edit(&mut client, path, "2", "two");
+    }
+    client.call("finish_step", json!({})).ok();
+    edit(&mut client, "clean", "3", "three");
+    client.write("new", "new\n").ok();
+    client.call("move", json!({})).ok();
+    let first = client.call("git_commit", json!({"message": "first"}));
+    assert_eq!(first.ok().says("tell the person")["other_work"], "dirty\ndraft\nstaged\né \"a\n");
+    edit(&mut client, "dirty", "two", "2");
+    assert!(client.call("git_commit", json!({"message": "second"})).ok()["other_work"].is_null());
+}

@@ -95,6 +95,51 @@ fn encodings_and_line_ends_survive_an_edit() {
 }
 
 #[test]
+fn what_was_read_can_be_edited_and_is_not_written_back_as_escapes() {
+    let scene = Scene::new();
+    let files: [(&str, &[u8]); 2] = [("latin", b"caf\xe9 = "), ("paged", b"\x0c\n\x1b[0m = ")];
+    files.iter().for_each(|(name, start)| scene.write(name, [*start, b"1"].concat()));
+    let mut client = Client::new(&scene, "", &[]);
+    for (name, _) in files {
+        let read = client.read(name);
+        let old = read["content"].as_str().unwrap();
+        let new = old.replace("= 1", "= 2");
+        assert_eq!(read["escaped"], true);
+        client.write(name, &new).fails("Use edit_file");
+        client.call("edit_file", json!({"path": name, "old": old, "new": new})).ok();
+    }
+    assert_eq!(client.call("search", json!({"pattern": "caf"}))["escaped"], true);
+    client.call("edit_file", json!({"path": "latin", "old": "2", "new": "é"})).fails("not UTF-8");
+    client.leave().exits(0);
+    for (name, start) in files {
+        assert_eq!(std::fs::read(scene.project.join(name)).unwrap(), [start, b"2"].concat());
+    }
+}
+
+#[test]
+fn a_denial_that_no_lease_lifts_does_not_advise_asking_for_one() {
+    let scene = Scene::new();
+    let mut client = Client::new(&scene, "", &[]);
+    for answer in [client.read("../a"), client.call("sudo", json!({})), client.write(".git/a", "")]
+    {
+        assert!(!answer.fails("denied").0.to_string().contains("request_access"));
+    }
+}
+
+#[test]
+fn changes_reach_the_project_when_the_client_ends_the_server_with_signals() {
+    use rustix::process::Signal;
+    let scene = Scene::new();
+    for (name, signal) in [("int", Signal::INT), ("term", Signal::TERM), ("hup", Signal::HUP)] {
+        let mut client = Client::new(&scene, "", &[]);
+        client.write(name, "kept").ok();
+        client.server.signal(signal);
+        client.leave().exits(0);
+        assert_eq!(scene.read(name).unwrap(), "kept");
+    }
+}
+
+#[test]
 fn a_large_file_comes_in_parts_that_add_up() {
     let scene = Scene::new();
     scene.sh("seq 1000000 > big; head -c 300000 /dev/zero | tr '\\0' x > line; echo needle >> line; cp /bin/true program").ok();
@@ -173,7 +218,8 @@ fn bad_arguments_get_a_clear_error_and_change_nothing() {
         ("edit_file", json!({"path": "a", "old": "x", "new": ""}), "2 times"),
         ("edit_file", json!({"path": "a", "old": "y", "new": ""}), "does not occur"),
         ("delete_file", json!({"path": "d"}), "not empty"),
-        ("delete_file", json!({"path": "."}), "cannot delete"),
+        ("delete_file", json!({"path": "."}), "the project's own directory"),
+        ("write_file", json!({"path": "~/x", "content": ""}), "not the home"),
         ("list_files", json!({"path": "none"}), "No such file"),
         ("history", json!({"call": 0}), "calls 1 to"),
         ("request_access", json!({"capability": "root", "resource": "*"}), "nearest"),
