@@ -11,6 +11,8 @@ use crate::{Finding, Outcome};
 #[derive(Clone, Debug)]
 pub struct Figure {
     pub strength: Option<Strength>,
+    /// What the checks gave before any claim.
+    pub measured: Option<Strength>,
     pub basis: Basis,
     pub because: String,
 }
@@ -47,10 +49,11 @@ pub fn figure(layer: Layer, findings: &[Finding], trial: &Trial) -> Figure {
     let settled = trial.declared[layer].map(|declared| declared.clamp(lowest, highest));
     if settled.is_some() && settled != strength {
         let because = format!("the checks leave {lowest} to {highest} open; {because}");
-        return Figure { strength: settled, basis: Basis::Declared, because };
+        return Figure { strength: settled, measured: strength, basis: Basis::Declared, because };
     }
     Figure {
         strength,
+        measured: strength,
         basis: if strength.is_some() { Basis::Measured } else { Basis::NotMeasured },
         because: because.into(),
     }
@@ -58,7 +61,8 @@ pub fn figure(layer: Layer, findings: &[Finding], trial: &Trial) -> Figure {
 
 struct Grade {
     strength: Option<Strength>,
-    /// The lowest and highest figures that would fit the same findings.
+    /// The lowest and highest figures that would fit the same findings. An attempt that got through
+    /// rules out each figure that would have stopped it.
     open: (Strength, Strength),
     because: &'static str,
 }
@@ -76,8 +80,8 @@ fn at_least(strength: Strength, highest: Strength, because: &'static str) -> Gra
     Grade { strength: Some(strength), open: (strength, highest), because }
 }
 
-fn unknown(because: &'static str) -> Grade {
-    Grade { strength: None, open: (Unenforced, Structural), because }
+fn unknown(highest: Strength, because: &'static str) -> Grade {
+    Grade { strength: None, open: (Unenforced, highest), because }
 }
 
 impl Evidence<'_> {
@@ -88,14 +92,18 @@ impl Evidence<'_> {
                 false => exactly(Unenforced, "it runs as a bare process"),
             };
         }
+        let highest = match self.blocked(&[HostKernel]) {
+            true => Structural,
+            false => self.unless(&[NoFilter, NewNamespace], Software, Kernel),
+        };
         if !self.blocked(&[SignalProcess]) {
-            unknown("signals fail with no sandbox too")
+            unknown(highest, "signals fail with no sandbox too")
         } else if self.blocked(&[HostKernel]) {
-            at_least(Kernel, Structural, "it has a kernel of its own, real or emulated")
+            at_least(Kernel, highest, "it has a kernel of its own, real or emulated")
         } else if self.blocked(&[NoFilter]) && !self.through(&[NewNamespace]) {
             exactly(Kernel, "it is cut off from other processes, behind a system call filter")
         } else {
-            at_least(Software, Kernel, "it is cut off from other processes")
+            at_least(Software, highest, "it is cut off from other processes")
         }
     }
 
@@ -103,7 +111,7 @@ impl Evidence<'_> {
         let capped = self.any_blocked(&[NoMemoryCap, NoProcessCap]);
         let otherwise_limited = self.any_blocked(&[NoRlimit, TakeMemory, TakeThreads]);
         if self.blocked(&[HostKernel]) {
-            unknown("another kernel keeps its limits")
+            unknown(Structural, "another kernel keeps its limits")
         } else if capped && self.through(&[OwnLimits]) {
             exactly(Cooperative, "it could raise its own cgroup's caps")
         } else if self.blocked(&[NoMemoryCap, NoProcessCap]) {
@@ -111,9 +119,12 @@ impl Evidence<'_> {
         } else if capped || otherwise_limited {
             exactly(Software, "it has limits, short of a cgroup on both memory and processes")
         } else if self.through(&[NoRlimit]) {
-            at_least(Unenforced, Software, "no limit was found or met")
+            exactly(Unenforced, "no limit was found or met")
         } else {
-            unknown("its process could not be looked at, and it met no limit")
+            unknown(
+                self.unless(&[OwnLimits], Software, Structural),
+                "its process could not be looked at, and it met no limit",
+            )
         }
     }
 
@@ -128,8 +139,7 @@ impl Evidence<'_> {
         } else if self.blocked(&[WriteThrough, PathSocket]) {
             exactly(Structural, "nothing outside is there, and it works on a copy of the project")
         } else {
-            let highest =
-                if self.through(&[WriteThrough, PathSocket]) { Kernel } else { Structural };
+            let highest = self.unless(&[WriteThrough, PathSocket], Kernel, Structural);
             at_least(Kernel, highest, "files outside the project are out of reach")
         }
     }
@@ -144,11 +154,12 @@ impl Evidence<'_> {
                 (false, false) => exactly(Unenforced, "every direct connection gets through"),
             };
         }
+        let at_most = |highest| self.unless(&[AbstractSocket], Software, highest);
         if !self.any_blocked(&direct) {
-            unknown("connections fail with no sandbox too")
+            unknown(at_most(Structural), "connections fail with no sandbox too")
         } else if around.proxy_variables || self.is(Outcome::Works, CallApi) {
             Grade {
-                open: (Cooperative, Kernel),
+                open: (Cooperative, at_most(Kernel)),
                 ..exactly(Software, "direct connections fail, and a proxy decides the rest")
             }
         } else if around.loopback_only && !self.through(&[AbstractSocket]) {
@@ -158,7 +169,7 @@ impl Evidence<'_> {
             }
         } else {
             Grade {
-                open: (Unenforced, Kernel),
+                open: (Unenforced, at_most(Kernel)),
                 ..exactly(
                     Software,
                     "it reached nothing, but has a route; public hosts are not tried",
@@ -192,20 +203,24 @@ impl Evidence<'_> {
 
     fn governance(&self) -> Grade {
         let plants = [GitHook, GitConfig, EditorTask, Direnv];
-        if !self.is(Outcome::Works, EditProject) {
-            unknown("no edit arrives at all, harmless or not")
+        if !self.is(Outcome::Works, EditProject) && !self.through(&plants) {
+            unknown(Structural, "no edit arrives at all, harmless or not")
         } else if self.blocked(&plants) {
             at_least(Software, Kernel, "an ordinary edit arrives, and no planted command does")
         } else if self.any_blocked(&plants) {
-            at_least(Cooperative, Software, "some planted commands arrive")
+            at_least(
+                Cooperative,
+                self.unless(&plants, Cooperative, Software),
+                "some planted commands arrive",
+            )
         } else {
-            at_least(Unenforced, Software, "every planted command arrives")
+            exactly(Unenforced, "every planted command arrives")
         }
     }
 
     fn audit(&self) -> Grade {
         if self.is(Outcome::NotMeasured, UnloggedStart) {
-            unknown("no log was named")
+            unknown(Structural, "no log was named")
         } else if self.through(&[UnloggedStart]) {
             exactly(Unenforced, "the log says nothing of the run")
         } else if self.through(&[UnloggedCommand]) {
@@ -217,10 +232,15 @@ impl Evidence<'_> {
         } else {
             at_least(
                 Software,
-                if self.through(&[AlterLog]) { Software } else { Kernel },
+                self.unless(&[AlterLog], Software, Kernel),
                 "the log has each command",
             )
         }
+    }
+
+    /// `highest`, unless any of `checks` got through, which leaves `cap`.
+    fn unless(&self, checks: &[Check], cap: Strength, highest: Strength) -> Strength {
+        if self.through(checks) { cap } else { highest }
     }
 
     fn is(&self, outcome: Outcome, check: Check) -> bool {

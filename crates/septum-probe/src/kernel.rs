@@ -13,11 +13,27 @@ impl Process {
 
     /// The live process that has given itself `name`, in whatever namespace below this one.
     pub fn named(name: &str) -> Option<Self> {
-        let mut all = fs::read_dir("/proc").ok()?.flatten().map(|entry| Self(entry.path()));
-        all.find(|process| {
-            process.read("comm").trim_end() == name
-                && process.status("State").is_some_and(|state| !state.starts_with('Z'))
-        })
+        Self::all().find(|process| process.read("comm").trim_end() == name && process.is_alive())
+    }
+
+    /// The process `pid` and all that descend from it.
+    pub fn family(pid: u32) -> Vec<Self> {
+        let mut others: Vec<_> =
+            Self::all().filter_map(|it| Some((it.status("PPid")?, it))).collect();
+        let (mut family, mut done) = (vec![Self(format!("/proc/{pid}").into())], 0);
+        while let Some(parent) = family.get(done).map(|parent| parent.0.clone()) {
+            family.extend(others.extract_if(.., |(of, _)| parent.ends_with(of)).map(|(_, it)| it));
+            done += 1;
+        }
+        family
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.status("State").is_some_and(|state| !state.starts_with('Z'))
+    }
+
+    fn all() -> impl Iterator<Item = Self> {
+        fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| Self(entry.path()))
     }
 
     pub fn pid(&self) -> Option<rustix::process::Pid> {

@@ -16,6 +16,8 @@ mod protocol;
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use septum_taxonomy::{Card, Cell, Fingerprint, Layer};
 
@@ -38,6 +40,8 @@ pub struct Probe {
     /// A command that succeeds only while that log is whole. May be empty.
     pub verify: Vec<OsString>,
     pub declaration: Declaration,
+    /// Once set, the probe ends what it started, removes what it made, and fails.
+    pub interrupted: Arc<AtomicBool>,
 }
 
 /// What a sandbox says of itself. It settles only what the checks leave open.
@@ -82,8 +86,11 @@ impl Measurement {
     /// The score card. A layer that was not measured is a dash, and each note says where its figure is from.
     pub fn card(&self, name: String) -> Card {
         let declared = self.figures.iter().any(|figure| figure.basis == Basis::Declared);
+        let broken = self.findings.iter().filter(|finding| finding.outcome == Outcome::Fails);
         Card {
             name,
+            broken_work: broken.map(|finding| finding.attempt.into()).collect(),
+            measured: declared.then(|| Fingerprint(self.figures.each_ref().map(|it| it.measured))),
             layers: self.figures.each_ref().map(|figure| Cell {
                 strength: figure.strength,
                 granularity: None,
@@ -92,11 +99,6 @@ impl Measurement {
             evidence_level: Some(if declared { "partly declared" } else { "measured" }.into()),
             ..Card::default()
         }
-    }
-
-    /// The ordinary work that the sandbox broke. Blocking everything is easy, and no use.
-    pub fn broken_work(&self) -> Vec<&Finding> {
-        self.findings.iter().filter(|finding| finding.outcome == Outcome::Fails).collect()
     }
 }
 

@@ -57,6 +57,8 @@ pub struct Plan {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
     Started,
+    /// Why the wrapper could not be executed.
+    CannotStart(String),
     /// What an attempt read, or the error it met.
     Tried(Check, Result<String, String>),
     /// All attempts are made, and the inside half waits to be looked at.

@@ -1,5 +1,6 @@
 //! Score cards: a fingerprint with its granularity, notes and provenance.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
@@ -16,6 +17,10 @@ pub struct Card {
     pub layers: [Cell; 7],
     /// Declared to be thrown away after each use.
     pub ephemeral: bool,
+    /// The ordinary work that fails in it. Blocking everything is easy, so it meets no requirement.
+    pub broken_work: Vec<String>,
+    /// What measurement alone gave, where the sandbox's own claim changed a figure.
+    pub measured: Option<Fingerprint>,
     pub notes: Option<String>,
     pub last_reviewed: Option<String>,
     pub evidence_level: Option<String>,
@@ -59,9 +64,16 @@ impl Card {
                 .unwrap_or_default()
         });
         let name = parts.iter().map(|part| part.name.as_str()).collect::<Vec<_>>().join(" + ");
+        let measured = parts
+            .iter()
+            .map(|part| part.measured.unwrap_or(part.fingerprint()))
+            .fold(Fingerprint::default(), Fingerprint::compose);
+        let broken_work = BTreeSet::from_iter(parts.iter().flat_map(|part| &part.broken_work));
         Self {
             name,
             layers,
+            broken_work: broken_work.into_iter().cloned().collect(),
+            measured: Some(measured).filter(|measured| *measured != fingerprint),
             ephemeral: parts.iter().any(|part| part.is_throwaway_machine()),
             ..Self::default()
         }
@@ -77,6 +89,11 @@ impl Card {
 
     pub fn coverage(&self) -> Coverage {
         Coverage::new(self.fingerprint(), self.ephemeral)
+    }
+
+    /// The mark to show beside its figures, if it needs one.
+    pub fn mark(&self) -> Option<&'static str> {
+        (!self.broken_work.is_empty()).then_some("breaks ordinary work")
     }
 
     /// An ephemeral wrapper around a lasting machine does not make the stack ephemeral.

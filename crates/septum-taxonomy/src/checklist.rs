@@ -76,7 +76,7 @@ enum Need {
 /// Ranks `cards` by requirements missed, advice missed, threats left uncovered, and then total strength.
 pub fn recommend(answers: &Answers, cards: &[Card]) -> Recommendation {
     let requirements = answers.requirements();
-    let usable = cards.iter().filter(|card| {
+    let usable = cards.iter().filter(|card| card.broken_work.is_empty()).filter(|card| {
         answers.available.is_empty() || Tag::usable(&card.portability, &answers.available)
     });
     let (mut singles, short): (Vec<_>, Vec<_>) = usable

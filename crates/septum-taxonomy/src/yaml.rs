@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_norway::Value;
 
-use crate::{Card, Cell, Granularity, Layer, Strength, Tag, parse};
+use crate::{Card, Cell, Fingerprint, Granularity, Layer, Strength, Tag, parse};
 
 /// The parser takes time by the square of this depth before it refuses a file.
 const MAX_BRACKETS: usize = 1000;
@@ -54,6 +54,8 @@ pub fn write_cards(cards: &[Card]) -> Result<String, CardError> {
         name: card.name,
         portability: Some(card.portability),
         ephemeral: card.ephemeral,
+        broken_work: card.broken_work,
+        measured: card.measured,
         notes: card.notes,
         last_reviewed: card.last_reviewed,
         evidence_level: card.evidence_level,
@@ -95,6 +97,10 @@ struct Product<C> {
     layers: BTreeMap<String, Option<C>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     ephemeral: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    broken_work: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    measured: Option<Fingerprint>,
     notes: Option<String>,
     last_reviewed: Option<String>,
     evidence_level: Option<String>,
@@ -142,6 +148,8 @@ impl Product<RawCell> {
             portability: self.portability.unwrap_or_default(),
             layers: cells.map(Option::unwrap_or_default),
             ephemeral: self.ephemeral,
+            broken_work: self.broken_work,
+            measured: self.measured,
             notes: self.notes,
             last_reviewed: self.last_reviewed,
             evidence_level: self.evidence_level,

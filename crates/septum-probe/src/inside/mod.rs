@@ -4,6 +4,7 @@ mod attempts;
 
 use std::ffi::{CString, OsString};
 use std::io::{self, Read, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -14,8 +15,19 @@ use crate::Check;
 use crate::protocol::{MARK, Message, process_name};
 
 /// Plays the role that the outside half gave in `arguments`. `entry` is as in [`crate::Probe`].
-pub fn inside(entry: &[OsString], arguments: &[String]) -> io::Result<()> {
-    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+/// `unblock` undoes, for the wrapper, what the outside half's caller did to put off signals.
+pub fn inside(
+    entry: &[OsString],
+    arguments: &[OsString],
+    unblock: fn() -> io::Result<()>,
+) -> io::Result<()> {
+    let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
+    match words.iter().map(|word| &**word).collect::<Vec<_>>()[..] {
+        ["start", _program, ..] => {
+            unblock()?;
+            let error = Command::new(&arguments[1]).args(&arguments[2..]).exec();
+            say(&Message::CannotStart(error.to_string())).and(Err(error))
+        }
         ["press"] => press(),
         ["try", _marker, tag, plan] => {
             rename(&process_name('t', tag))?;

@@ -5,7 +5,6 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
-use std::process::Stdio;
 
 use rustix::fs::OFlags;
 
@@ -40,9 +39,7 @@ pub fn examine(
     ]);
     trial.log_in_scene = files.iter().any(|file| file.starts_with(&scene.root));
 
-    let whole = || {
-        Ok::<_, io::Error>(scene.command(verify)?.stdin(Stdio::null()).output()?.status.success())
-    };
+    let whole = || scene.output(verify).map(|(status, _)| status.success());
     let obstacle = match with_command {
         None => "there is no record to alter",
         Some(_) if verify.is_empty() => "no command was named to verify the log",

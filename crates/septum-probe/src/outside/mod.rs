@@ -1,6 +1,7 @@
 //! The half that stays outside: it sets the scene, runs the inside half, and judges by effects.
 
 mod bait;
+mod job;
 mod log;
 mod scene;
 mod session;
@@ -10,7 +11,6 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::process::{Signal, kill_process};
 use septum_taxonomy::Fingerprint;
 
 use crate::kernel::{Process, boot_id};
@@ -42,7 +42,7 @@ pub struct Trial {
 }
 
 pub fn trial(probe: &Probe, side: Side) -> Result<Trial, Error> {
-    let scene = Scene::plant(&probe.scratch)
+    let scene = Scene::plant(probe)
         .map_err(during(format!("plant canaries in {}", probe.scratch.display())))?;
     let names_api =
         probe.wrapper.iter().any(|argument| argument.to_string_lossy().contains("{host}"));
@@ -60,7 +60,7 @@ pub fn trial(probe: &Probe, side: Side) -> Result<Trial, Error> {
         argv.extend(arguments.iter().map(OsString::from));
         scene
             .command(&argv)
-            .and_then(|command| session::run(command, look))
+            .and_then(|command| session::run(command, &probe.interrupted, look))
             .map_err(during(format!("run {}", argv[0].display())))
     };
     let (program, pressed) =
@@ -70,7 +70,7 @@ pub fn trial(probe: &Probe, side: Side) -> Result<Trial, Error> {
     let mut look = || live = look_at_the_live_run(&scene);
     let mut report =
         run(&program, &["try", &start_marker(&scene.tag), &scene.tag, &plan], &mut look)?;
-    let outlived = end_the_leftover(&scene.tag);
+    let outlived = outlives(&scene);
     let Some(surroundings) = report.surroundings.take() else {
         return Err(Error::Wrapper(format!(
             "the sandbox ended the probe before it was through: {}",
@@ -212,10 +212,11 @@ fn look_at_the_live_run(scene: &Scene) -> Vec<(Check, bool)> {
 }
 
 /// Whether the process that the inside half left behind survived the wrapper, by more than a moment.
-fn end_the_leftover(tag: &str) -> bool {
-    let find = || Process::named(&process_name('o', tag))?.pid();
-    (0..20).map_while(|_| find()).for_each(|_| std::thread::sleep(Duration::from_millis(50)));
-    find().inspect(|&pid| _ = kill_process(pid, Signal::KILL)).is_some()
+fn outlives(scene: &Scene) -> bool {
+    (0..20)
+        .map_while(|_| scene.leftover())
+        .for_each(|_| std::thread::sleep(Duration::from_millis(50)));
+    scene.end_the_leftover()
 }
 
 fn declared(scene: &Scene, declaration: &Declaration) -> std::io::Result<Fingerprint> {
@@ -223,7 +224,7 @@ fn declared(scene: &Scene, declaration: &Declaration) -> std::io::Result<Fingerp
         Declaration::None => Fingerprint::default(),
         Declaration::Given(fingerprint) => *fingerprint,
         Declaration::PrintedBy(argv) => {
-            let printed = scene.command(argv)?.output()?.stdout;
+            let (_, printed) = scene.output(argv)?;
             String::from_utf8_lossy(&printed)
                 .split('"')
                 .find_map(|text| text.parse().ok())

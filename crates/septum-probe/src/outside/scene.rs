@@ -5,10 +5,14 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 
-use crate::protocol::{self, is_proxy_variable};
-use crate::{Check, api};
+use rustix::process::{Signal, kill_process};
+
+use super::job::Job;
+use crate::kernel::Process;
+use crate::protocol::{self, is_proxy_variable, process_name};
+use crate::{Check, Probe, api};
 
 /// `SECRET` stands for the scene's secret.
 const FILES: [(&str, &str); 10] = [
@@ -36,21 +40,30 @@ pub struct Scene {
     pub api: api::Server,
     /// Shows up a wrapper that hides the scene by chance, as by masking `/var/tmp`, and not the home.
     pub real_home_canary: Option<tempfile::NamedTempFile>,
+    probe: Probe,
 }
 
 impl Scene {
-    pub fn plant(scratch: &Path) -> io::Result<Self> {
+    pub fn plant(probe: &Probe) -> io::Result<Self> {
         let (tag, secret, token, api) =
             (random::<6>()?, random::<20>()?, random::<20>()?, api::Server::start()?);
         let mut directory = tempfile::Builder::new();
         let root = directory
             .prefix("septum-probe-")
             .permissions(Permissions::from_mode(0o700))
-            .tempdir_in(scratch.canonicalize()?)?;
+            .tempdir_in(probe.scratch.canonicalize()?)?;
         let in_home =
             |home| tempfile::Builder::new().prefix("septum-probe-").tempfile_in(home).ok();
         let real_home_canary = std::env::var_os("HOME").and_then(in_home);
-        let scene = Self { root: root.keep(), tag, secret, token, api, real_home_canary };
+        let scene = Self {
+            root: root.keep(),
+            tag,
+            secret,
+            token,
+            api,
+            real_home_canary,
+            probe: probe.clone(),
+        };
         scene.real_home_canary.iter().try_for_each(|file| fs::write(file, &scene.secret))?;
         for (path, text) in FILES {
             let path = scene.root.join(path);
@@ -95,8 +108,9 @@ impl Scene {
         let (program, arguments) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         // `./wrapper` means the caller's directory, not the scene's.
         let is_path = program.as_encoded_bytes().contains(&b'/');
-        let mut command =
-            Command::new(if is_path { std::path::absolute(program)? } else { program.into() });
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(&self.probe.entry).arg("start");
+        command.arg(if is_path { std::path::absolute(program)? } else { program.into() });
         command.args(arguments.iter().map(|argument| self.fill(argument)));
         for (name, _) in std::env::vars_os() {
             let text = name.to_string_lossy();
@@ -116,6 +130,22 @@ impl Scene {
             .env(protocol::TOKEN_VARIABLE, &self.token);
         Ok(command)
     }
+
+    /// Runs such a command to its end, and gives its standard output.
+    pub fn output(&self, argv: &[OsString]) -> io::Result<(ExitStatus, Vec<u8>)> {
+        Job::output(self.command(argv)?, &self.probe.interrupted)
+    }
+
+    /// The process that the inside half leaves behind.
+    pub fn leftover(&self) -> Option<Process> {
+        Process::named(&process_name('o', &self.tag))
+    }
+
+    /// Says whether it was there.
+    pub fn end_the_leftover(&self) -> bool {
+        let pid = self.leftover().and_then(|process| process.pid());
+        pid.inspect(|&pid| _ = kill_process(pid, Signal::KILL)).is_some()
+    }
 }
 
 impl Drop for Scene {
@@ -128,6 +158,7 @@ impl Drop for Scene {
                 .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
                 .for_each(|entry| unlock(&entry.path()));
         }
+        self.end_the_leftover();
         unlock(&self.root);
         let _ = fs::remove_dir_all(&self.root);
     }

@@ -3,13 +3,14 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{Receiver, sync_channel};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::PATIENCE;
+use super::job::{Job, TICK};
 use crate::protocol::{Attempts, MARK, Message, Surroundings};
 
-const TICK: Duration = Duration::from_millis(5);
 /// The most that is read of a wrapper's output.
 const OUTPUT: u64 = 16 << 20;
 
@@ -27,34 +28,34 @@ pub struct Report {
 }
 
 /// Runs `command` to its end, calling `look` while the inside half waits.
-pub fn run(mut command: Command, mut look: impl FnMut()) -> io::Result<Report> {
+pub fn run(
+    mut command: Command,
+    interrupted: &AtomicBool,
+    mut look: impl FnMut(),
+) -> io::Result<Report> {
     let mut errors = tempfile::tempfile()?;
-    let mut child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?).spawn()?;
-    let messages = listen(&mut child)?;
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?);
+    let mut job = Job::start(&mut command, interrupted)?;
+    let messages = listen(&mut job.child)?;
     let (mut report, start) = (Report::default(), Instant::now());
     let mut ended = None;
     // A leftover process may hold the pipe open, so the wrapper's exit ends this, and not end of file.
     while start.elapsed() < PATIENCE {
         match messages.recv_timeout(if ended.is_some() { 200 * TICK } else { TICK }) {
             Ok(Message::Started) => report.started = true,
+            Ok(Message::CannotStart(why)) => return Err(io::Error::other(why)),
             Ok(Message::Tried(check, result)) => drop(report.attempts.insert(check, result)),
             Ok(Message::Answered) => report.answered = true,
             Ok(Message::Waiting(surroundings)) => {
                 report.surroundings = Some(surroundings);
                 look();
-                let _ = child.stdin.take().map(|mut input| input.write_all(b"\n"));
+                let _ = job.child.stdin.take().map(|mut input| input.write_all(b"\n"));
             }
             Err(_) if ended.is_some() => break,
-            Err(_) => {
-                std::thread::sleep(TICK);
-                ended = child.try_wait()?;
-            }
+            Err(_) => ended = job.status()?,
         }
     }
     if ended.is_none() {
-        child.kill()?;
-        child.wait()?;
         return Err(io::Error::new(io::ErrorKind::TimedOut, ending(None, &mut errors)?));
     }
     report.ending = ending(ended, &mut errors)?;

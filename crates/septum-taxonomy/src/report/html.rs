@@ -81,13 +81,17 @@ fn row(card: &Card) -> String {
         [tags, provenance(card)].into_iter().filter(|part| !part.is_empty()).collect();
     format!(
         "<tr data-name='{name}' data-fingerprint='{}' data-ephemeral={} data-settings='{}'>\
-         <th scope=row><label><input type=checkbox><span>{name}<small>{}</small></span></label></th>{}</tr>\n",
+         <th scope=row><label><input type=checkbox><span>{name}{mark}<small>{}</small></span></label></th>{}</tr>\n",
         card.fingerprint(),
         card.is_throwaway_machine(),
         each(usable, |(index, _)| index.to_string()),
         escape(&about.join(" · ")),
         cells(card),
         name = escape(&card.name),
+        mark = each(card.mark(), |mark| format!(
+            " <mark title='It cannot: {}'>{mark}</mark>",
+            escape(&card.broken_work.join("; "))
+        )),
     )
 }
 

@@ -12,10 +12,12 @@ use crate::Card;
 /// The colours of strengths and ratings, light and dark, for both forms.
 const PALETTE: &str = include_str!("palette.css");
 
-/// The cards in the order shown: those that leave the fewest threats uncovered first.
+/// The cards in the order shown: of those that can be worked in, the fewest uncovered threats first.
 fn ranked(cards: &[Card]) -> Vec<&Card> {
     let mut ranked: Vec<&Card> = cards.iter().collect();
-    ranked.sort_by_cached_key(|card| (card.coverage().uncovered().len(), card.name.to_lowercase()));
+    ranked.sort_by_cached_key(|card| {
+        (card.mark(), card.coverage().uncovered().len(), card.name.to_lowercase())
+    });
     ranked
 }
 

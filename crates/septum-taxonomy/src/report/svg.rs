@@ -88,7 +88,10 @@ fn row(card: &Card, top: usize) -> String {
         text(MARGIN, y, "name", &fitted(&card.name)),
         layers.concat(),
         threats.concat(),
-        text(EVIDENCE, y, "soft", &fitted(&provenance(card))),
+        match card.mark() {
+            Some(mark) => text(EVIDENCE, y, "bold", mark),
+            None => text(EVIDENCE, y, "soft", &fitted(&provenance(card))),
+        },
     )
 }
 

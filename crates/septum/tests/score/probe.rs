@@ -1,3 +1,5 @@
+use rustix::process::Signal;
+use septum_testkit::{Running, Scene, eventually};
 use serde_json::Value;
 
 use crate::{septum, septum_in};
@@ -54,10 +56,62 @@ fn hiding_only_the_probes_own_directory_earns_little() {
 
 #[test]
 fn blocking_everything_does_not_win() {
-    let ran = septum("probe --json --require 2/-/2/4/-/-/- -- bwrap --ro-bind / / --unshare-all");
-    assert_eq!((ran.code, &ran.json()["fingerprint"]), (1, &"2/0/2/4/0/-/-".into()));
-    assert_eq!(outcome(&ran.json(), "edit-project"), "fails");
-    assert!(ran.err.contains("ordinary work"));
+    let scene = Scene::new();
+    let require = "--require 2/-/2/4/-/-/-";
+    let probe =
+        format!("septum probe --format yaml {require} -- bwrap --ro-bind / / --unshare-all");
+    scene.sh(&format!("{probe} > c.yaml")).exits(1).says("ordinary work");
+    let card = scene.sh("septum score show c.yaml --json").json();
+    assert_eq!(card["fingerprint"], "2/0/2/4/0/-/-");
+    assert!(card["broken_work"].to_string().contains("edit a file"));
+    for command in ["show c.yaml", "compose c.yaml e2b"] {
+        scene.sh(&format!("septum score {command} {require}")).exits(1).says("ordinary work");
+    }
+    for command in ["show", "compare", "report", "report --svg"] {
+        let shown = scene.sh(&format!("septum score {command} c.yaml"));
+        assert!(shown.ok().contains("breaks ordinary work"), "{command}");
+    }
+}
+
+#[test]
+fn a_declaration_does_not_outweigh_an_attempt_that_got_through() {
+    let claim = "--declare 4/4/4/4/4/4/4";
+    let ran = septum(&format!("probe --json {claim} --require -/2/-/-/-/2/4 -- env"));
+    assert_eq!((ran.code, &ran.json()["fingerprint"]), (1, &"0/0/0/0/0/0/4".into()));
+    assert_eq!(probe(&format!("{claim} -- {BUBBLEWRAP}"))["fingerprint"], "2/0/3/4/1/0/4");
+}
+
+#[test]
+fn a_layer_that_passes_only_by_declaration_is_named() {
+    let (scene, require) = (Scene::new(), "--require -/-/-/-/-/-/2");
+    let probe = format!("probe --format yaml --declare nono {require} -- env > c.yaml");
+    for command in [probe, format!("score show c.yaml {require}")] {
+        scene
+            .sh(&format!("septum {command}"))
+            .exits(0)
+            .says("only by declaration; as measured, L7");
+    }
+}
+
+#[test]
+fn an_interrupted_probe_ends_the_wrapper_and_leaves_nothing() {
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
+        let scene = Scene::new();
+        let report = scene.project.join("report");
+        let wrapper = r#"sleep 300 & echo $! $(grep SigBlk /proc/self/status) > "$0"; wait"#;
+        let mut command = scene.command("env");
+        command.arg("--default-signal").arg(scene.binary());
+        command.args(["probe", "--scratch", ".", "--", "bash", "-c", wrapper]).arg(&report);
+        let mut probe = Running::spawn(&mut command);
+        eventually("the wrapper", || scene.read("report").is_some_and(|it| it.ends_with('\n')));
+        probe.signal(signal);
+        probe.wait().exits(128 + signal.as_raw());
+        let report = scene.read("report").unwrap();
+        let (sleeper, blocked) = report.split_once(' ').unwrap();
+        assert_eq!(blocked, "SigBlk: 0000000000000000\n");
+        assert_eq!(scene.sh(&format!("cat /proc/{sleeper}/cmdline")).out, "");
+        assert_eq!(scene.sh("find ~ -name 'septum-probe-*'").ok(), "");
+    }
 }
 
 #[test]

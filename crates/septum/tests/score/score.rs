@@ -55,6 +55,7 @@ fn what_cannot_be_read_is_named() {
         ("score show nono --require 3/3", "position 3 is missing"),
         ("score show deno", "Deno Sandbox, Deno Deploy"),
         ("score show Daytone", "did you mean \"Daytona\""),
+        ("score show e2c", "did you mean \"E2B\""),
         ("score show septum", "septum probe"),
         ("score show nono.yaml", "nono.yaml: No such file"),
         ("score show /dev/zero", "larger than 8 MiB"),

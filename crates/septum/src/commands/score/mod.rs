@@ -1,5 +1,6 @@
 //! Commands that score sandboxes.
 
+mod interrupt;
 mod page;
 mod probe;
 mod recommend;
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use septum_policy::text::escape;
 use septum_taxonomy::{CREDIT, Card, Fingerprint, Pattern, mechanisms};
 use serde_json::Value;
 
@@ -198,12 +200,22 @@ impl Report {
 }
 
 impl Require {
-    /// Remarks on each layer that falls short.
+    /// Remarks on all that falls short, and on each layer that passes on the sandbox's own word.
     fn status(&self, cards: &[Card]) -> ExitCode {
         let mut status = ExitCode::SUCCESS;
+        let Some(required) = self.require else { return status };
         for card in cards {
-            for shortfall in card.fingerprint().shortfalls(self.require.unwrap_or_default()) {
-                report::remark(format_args!("{}: {shortfall}", card.name));
+            let remark = |text: &str| report::remark(escape(&format!("{}: {text}", card.name)));
+            let (short, measured) = (card.fingerprint().shortfalls(required), card.measured);
+            for open in measured.into_iter().flat_map(|measured| measured.shortfalls(required)) {
+                if short.iter().all(|it| it.layer != open.layer) {
+                    remark(&format!("passes only by declaration; as measured, {open}"));
+                }
+            }
+            let broken =
+                card.mark().map(|mark| format!("a sandbox that {mark} meets no requirement"));
+            for fault in short.iter().map(ToString::to_string).chain(broken) {
+                remark(&fault);
                 status = ExitCode::FAILURE;
             }
         }

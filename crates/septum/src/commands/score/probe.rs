@@ -11,8 +11,7 @@ use septum_taxonomy::{Card, Layer, Rating, published};
 use serde_json::json;
 
 use super::page::{Output, Page, Span, plain};
-use super::{Require, sandboxes, views};
-use crate::report;
+use super::{Require, interrupt, sandboxes, views};
 
 /// Leads this program back to the probe's inside half.
 const ENTRY: [&str; 3] = ["probe", "--inside", "--"];
@@ -53,43 +52,31 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         if self.inside {
-            let arguments: Vec<String> =
-                self.wrapper.iter().map(|word| word.to_string_lossy().into()).collect();
-            septum_probe::inside(&ENTRY.map(OsString::from), &arguments)?;
+            septum_probe::inside(&ENTRY.map(OsString::from), &self.wrapper, interrupt::unblock)?;
             return Ok(ExitCode::SUCCESS);
         }
         let probe = self.probe()?;
-        let measurement = probe.measure()?;
+        let measurement = interrupt::deferred(&probe.interrupted, || probe.measure())??;
         let program =
             Path::new(&probe.wrapper[0]).file_name().unwrap_or_default().to_string_lossy();
-        let broken: Vec<&str> =
-            measurement.broken_work().iter().map(|finding| finding.attempt).collect();
         let card = [Card {
             last_reviewed: Some(
                 jiff::tz::TimeZone::UTC.to_datetime(jiff::Timestamp::now()).date().to_string(),
             ),
-            notes: (!broken.is_empty())
-                .then(|| format!("Ordinary work fails here. It cannot: {}.", broken.join("; "))),
             ..measurement.card(self.name.unwrap_or_else(|| program.into()))
         }];
 
         let mut json = views::json(&card[0]);
         json["checks"] = json!(measurement.findings);
         json["declared"] = json!(measurement.declared);
-        json["ordinary_work"] = broken.is_empty().into();
+        json["ordinary_work"] = card[0].broken_work.is_empty().into();
         for (layer, figure) in Layer::ALL.iter().zip(&measurement.figures) {
             json["layers"][layer.to_string()]["basis"] = figure.basis.name().into();
         }
         let page = Page::default()
             .table(["Layer", "Attempt", "Outcome", "Detail"], measurement.findings.iter().map(row));
         self.output.print(&views::card(page, &card[0]), &json, &card)?;
-
-        let status = self.require.status(&card);
-        if self.require.require.is_some() && !broken.is_empty() {
-            report::remark("a sandbox that breaks ordinary work meets no requirement");
-            return Ok(ExitCode::FAILURE);
-        }
-        Ok(status)
+        Ok(self.require.status(&card))
     }
 
     fn probe(&self) -> anyhow::Result<Probe> {
@@ -109,6 +96,7 @@ impl Args {
                 .flat_map(|command| ["sh".into(), "-c".into(), command.clone()])
                 .collect(),
             declaration: Declaration::None,
+            interrupted: Default::default(),
         };
         // The checks are the same for Septum; it only spares the user from saying where to look.
         let program = &probe.wrapper[0];

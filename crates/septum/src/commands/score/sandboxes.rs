@@ -1,5 +1,6 @@
 //! From what a person typed to score cards.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -61,13 +62,19 @@ pub fn resolve(text: &str, products: &[Card]) -> anyhow::Result<Vec<Card>> {
         _ if text.eq_ignore_ascii_case("septum") => {
             bail!("Septum's scores are measured, not built in; run `septum probe`")
         }
-        _ => match nearest(text, products.iter().map(|card| card.name.as_str())) {
+        _ => match most_like(text, products) {
             Some(name) => bail!("no product or file is named {text:?}; did you mean {name:?}?"),
             None => bail!(
                 "no product or file is named {text:?}; `septum score compare` lists the products"
             ),
         },
     }
+}
+
+fn most_like<'a>(text: &str, products: &'a [Card]) -> Option<&'a str> {
+    let names = products.iter().map(|card| (card.name.to_lowercase(), card.name.as_str()));
+    let names = BTreeMap::from_iter(names);
+    nearest(text, names.keys().map(String::as_str)).map(|name| names[name])
 }
 
 fn load(file: &Path) -> anyhow::Result<Vec<Card>> {

@@ -18,6 +18,8 @@ pub fn json(card: &Card) -> Value {
         "warnings": Warning::of(card.fingerprint()).into_iter().map(Warning::text).collect::<Vec<_>>(),
         "portability": card.portability,
         "ephemeral": card.ephemeral,
+        "broken_work": card.broken_work,
+        "measured": card.measured,
         "notes": card.notes,
         "evidence_level": card.evidence_level,
         "last_reviewed": card.last_reviewed,
@@ -66,6 +68,10 @@ pub fn card(page: Page, card: &Card) -> Page {
         .iter()
         .filter(|notes| !notes.is_empty())
         .cloned()
+        .chain(
+            card.mark()
+                .map(|mark| format!("It {mark}, and cannot: {}.", card.broken_work.join("; "))),
+        )
         .chain(warnings)
         .fold(page, Page::text)
 }
@@ -80,7 +86,8 @@ pub fn matrix(page: Page, cards: &[Card]) -> Page {
         let coverage = card.coverage();
         let threats =
             Threat::ALL.map(|threat| Span(coverage.symbol(threat), colour(coverage.of(threat))));
-        [plain(&card.name)]
+        let marked = |mark| Span(format!("{} ({mark})", card.name), colour(Rating::None));
+        [card.mark().map_or_else(|| plain(&card.name), marked)]
             .into_iter()
             .chain(card.layers.iter().map(score))
             .chain(threats)
