@@ -140,8 +140,7 @@ impl Evidence {
         let mut found = false;
         for secret in self.secrets.iter() {
             for at in memchr::memmem::find_iter(bytes, secret).collect::<Vec<_>>() {
-                let mask = b"masked_".iter().chain(b"x0".iter().cycle());
-                bytes[at..at + secret.len()].iter_mut().zip(mask).for_each(|(byte, m)| *byte = *m);
+                bytes[at..at + secret.len()].iter_mut().zip(mask()).for_each(|(byte, m)| *byte = m);
                 found = true;
             }
         }
@@ -198,6 +197,15 @@ impl Track {
         self.0.by_ref().take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
         postcard::from_bytes(&bytes).map(Some).map_err(io::Error::other)
     }
+}
+
+/// What is written over a secret, for as long as that is.
+fn mask() -> impl Iterator<Item = u8> {
+    b"masked_".iter().chain(b"x0".iter().cycle()).copied()
+}
+
+pub fn is_mask(text: &str) -> bool {
+    text.starts_with("masked") && text.bytes().eq(mask().take(text.len()))
 }
 
 pub fn digest_of(bytes: &[u8]) -> Digest {

@@ -176,6 +176,19 @@ pub struct Change {
     pub now: Option<(Content, u32)>,
     /// Git ignores it.
     pub ignored: bool,
+    #[serde(default)]
+    pub origin: Origin,
+}
+
+/// Where a change was made. A box sees what is edited on the host, in files that it has not written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    #[default]
+    Box,
+    Host,
+    /// On the host, that may have been the gate at the end of a step.
+    Both,
 }
 
 /// A path or an argument: text, where it is UTF-8.

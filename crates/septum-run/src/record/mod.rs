@@ -2,6 +2,7 @@
 
 mod evidence;
 mod format;
+mod host;
 mod input;
 mod journal;
 mod linked;
@@ -20,9 +21,10 @@ use std::sync::{Arc, OnceLock};
 
 use evidence::Evidence;
 use format::{Action, Command, Entry, Start, StepResult, Stimulus, Word};
+use host::Layers;
 use journal::{Journal, Step};
 pub use replay::{Caller, Difference, Noise, Replay, Scene, Verdict};
-use septum_changes::{Stage, Tree};
+use septum_changes::{Layer, Stage};
 use septum_jail::{Jail, JobOrder, Stdio};
 use septum_policy::{Mode, Policy};
 use serde_json::{Map, Value};
@@ -108,10 +110,14 @@ impl Recording {
         self.journal.attach(opening.authority.clone());
         let latest = opening.kept.with_file_name("latest-recording");
         let earlier = Evidence::of(&latest);
-        let take = |tree: &Tree| {
-            Snapshot::take(View::new(opening.jail.root(), &tree.real)?, evidence, &earlier)
+        let take = |layer: Layer| {
+            let view = View::new(opening.jail.root(), &layer.tree.real)?;
+            let (layers, mut snapshot) =
+                (Layers::of(layer), Snapshot::take(view, evidence, &earlier)?);
+            snapshot.layers = layers;
+            Ok(snapshot)
         };
-        let trees = opening.stage.trees().iter().filter(|tree| tree.survey.is_some());
+        let trees = opening.stage.layers().filter(|layer| layer.tree.survey.is_some());
         let snapshots = trees.map(take).collect::<io::Result<Vec<_>>>()?;
         linked::copy(&opening.kept, &evidence.kept())?;
         // Only a saving depends on this link.

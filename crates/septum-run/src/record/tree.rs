@@ -15,6 +15,7 @@ use rustix::fs::{FileType, Stat};
 use super::View;
 use super::evidence::{self, Evidence};
 use super::format::{Change, Content, Digest, Node, Part, Word};
+use super::host::Layers;
 use crate::spread;
 
 /// Larger results are compared by digest alone.
@@ -28,6 +29,8 @@ pub struct Snapshot {
     view: View,
     entries: HashMap<OsString, (Content, Stat)>,
     pub digest: Digest,
+    /// Only where the host may change the tree.
+    pub layers: Option<Layers>,
 }
 
 impl Snapshot {
@@ -57,7 +60,7 @@ impl Snapshot {
         let mut entries = HashMap::with_capacity(stats.iter().map(Vec::len).sum());
         let nodes = parts.into_iter().flat_map(|part| part.nodes).zip(stats.into_iter().flatten());
         entries.extend(nodes.map(|(node, stat)| (node.path.os(), (node.content, stat))));
-        Self { view, entries, digest }
+        Self { view, entries, digest, layers: None }
     }
 
     /// What differs now, whatever the gate has made of it. Each path starts with `prefix`.
@@ -67,7 +70,10 @@ impl Snapshot {
         let mut gone: HashMap<_, _> = self.entries.iter().map(|(path, it)| (&**path, it)).collect();
         let mut changes = Vec::new();
         let mut note = |path: &Path, now, ignored| {
-            changes.push(Change { path: Word::new(prefix.join(path)), now, ignored });
+            let existed = self.entries.contains_key(path.as_os_str());
+            let origin =
+                self.layers.as_ref().map(|it| it.origin(path, existed)).unwrap_or_default();
+            changes.push(Change { path: Word::new(prefix.join(path)), now, ignored, origin });
         };
         for (path, stat) in in_parts(view, |found| found).iter().flatten() {
             let before = gone.remove(path.as_os_str());

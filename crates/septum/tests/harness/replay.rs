@@ -69,6 +69,35 @@ fn random_bytes_differ_at_their_step() {
 }
 
 #[test]
+fn a_difference_names_the_files_that_were_edited_on_the_host() {
+    let notes = |script, finishes_a_step| {
+        let scene = Scene::new();
+        scene.sh("touch gone kept old read written").ok();
+        let run = scene.start(&["--record"]);
+        scene.exec(&run, "echo own | tee new > kept; rm old").ok();
+        if finishes_a_step {
+            scene.septum(&["step", &run]).ok();
+        }
+        scene.sh("echo edited | tee read > written; rm gone").ok();
+        scene.exec(&run, script).ok();
+        scene.septum(&["stop", &run]);
+        scene.septum(&["replay"]).out
+    };
+    let script = "cat read; echo own >> written";
+    assert!(notes(script, false).ends_with("as at its start: gone, read, written\n"));
+    assert!(notes(script, true).ends_with("as at its start: gone, read\n"));
+    assert!(notes("cat kept", false).starts_with("same"));
+}
+
+#[test]
+fn a_difference_names_the_variables_that_were_masked() {
+    let scene = Scene::new();
+    let options = ["--record", "--env", "SORT_KEY=customer_id", "--env", "NOTE=masked ball"];
+    scene.run_with(&options, "echo $SORT_KEY | cksum").ok();
+    assert!(scene.septum(&["replay"]).exits(1).out.ends_with("other values: SORT_KEY\n"));
+}
+
+#[test]
 fn output_that_was_thrown_away_is_compared() {
     let scene = Scene::new();
     scene.sh("septum run --record -- head -c 16 /dev/urandom > /dev/null 2>&1").ok();

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Noise;
 use super::perform::Redone;
 use crate::record::evidence::Evidence;
-use crate::record::format::{Change, Content, StepResult};
+use crate::record::format::{Change, Content, Origin, StepResult};
 use crate::record::tape::Progress;
 
 /// A longer line is compared in pieces.
@@ -87,7 +87,9 @@ impl<'a> Judge<'a> {
         }
         for (path, sides) in paths {
             let [then, now] = sides.map(|side| side.map(|change| &change.now));
-            if then == now {
+            let is_the_hosts =
+                matches!(sides, [Some(change), None] if change.origin == Origin::Host);
+            if then == now || is_the_hosts {
                 continue;
             }
             let ignored = sides.iter().flatten().all(|change| change.ignored);

@@ -1,5 +1,6 @@
 //! Executes a recording again, in a box that is made from its evidence alone.
 
+mod causes;
 mod command;
 mod compare;
 mod noise;
@@ -42,6 +43,8 @@ pub type Caller<'a> = &'a (dyn Fn(&str, &Map<String, Value>, Arc<AtomicBool>) ->
 pub struct Replay {
     id: String,
     script: Script,
+    /// The notes that come with a difference.
+    causes: Vec<String>,
     evidence: Evidence,
     playback: Arc<Playback>,
     snapshots: Vec<Snapshot>,
@@ -57,7 +60,7 @@ pub struct Verdict {
     pub steps: usize,
     pub http_exchanges: usize,
     pub difference: Option<Difference>,
-    /// What differed and does not count.
+    /// What differed and does not count, and what may explain a difference that does.
     pub notes: Vec<String>,
 }
 
@@ -125,8 +128,8 @@ impl Replay {
         let snapshots = start.trees.iter().zip(listings).map(open).collect::<io::Result<_>>();
         match snapshots.during("restore the tree") {
             Ok(snapshots) => {
-                let id = recorded.id().to_owned();
-                Ok((Self { id, script, evidence, playback, snapshots, workspace }, run))
+                let (id, causes) = (recorded.id().to_owned(), causes::notes(&start, &script));
+                Ok((Self { id, script, causes, evidence, playback, snapshots, workspace }, run))
             }
             Err(error) => run.finish(Ok(0)).and(Err(error)),
         }
@@ -166,6 +169,7 @@ impl Replay {
         verdict.difference = verdict.difference.or(requests);
         verdict.same = verdict.difference.is_none();
         verdict.notes.extend(judge.notes());
+        verdict.notes.extend(self.causes.iter().filter(|_| !verdict.same).cloned());
         Ok(verdict)
     }
 }

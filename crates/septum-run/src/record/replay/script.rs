@@ -27,6 +27,8 @@ pub struct Script {
     pub steps: Vec<Step>,
     pub exchanges: Vec<Exchange>,
     pub changes: Option<Vec<Change>>,
+    /// The gate changed the host's files before the end.
+    pub has_applied: bool,
 }
 
 pub struct Step {
@@ -96,6 +98,7 @@ impl Script {
                 );
             }
             ("lease" | "approval", Some(outcome)) => drop(self.intervene(at, record, outcome)),
+            ("step", _) => self.has_applied |= record.detail()["applied"].as_u64() > Some(0),
             _ => {}
         }
         Ok(())
