@@ -8,7 +8,7 @@ use septum_policy::{Objections, RegoProgram};
 pub struct Engine(Vec<regorus::Engine>);
 
 impl Engine {
-    /// Fails on a syntax error, and on a program that lacks the package.
+    /// Fails on a syntax error, and on a program that lacks the package or both rules.
     pub fn new(programs: &[RegoProgram]) -> Result<Self> {
         programs.iter().map(load).collect::<Result<_>>().map(Self)
     }
@@ -36,9 +36,13 @@ fn load(program: &RegoProgram) -> Result<regorus::Engine> {
     }
     // The first query also analyses the program, which finds undefined variables.
     engine.eval_query("true".into(), false)?;
+    let names = program.files.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
     if !engine.get_packages()?.iter().any(|package| package == "data.septum") {
-        let names: Vec<_> = program.files.keys().map(String::as_str).collect();
-        bail!("{} has no `package septum`", names.join(", "));
+        bail!("{names} has no `package septum`");
+    }
+    let defines = |rule: &str| engine.clone().compile_with_entrypoint(&rule.into()).is_ok();
+    if !defines("data.septum.deny") && !defines("data.septum.ask") {
+        bail!("{names} has no `deny` or `ask` rule in `package septum`, and no other is read");
     }
     Ok(engine)
 }

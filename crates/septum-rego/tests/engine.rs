@@ -28,13 +28,15 @@ ask contains "sure?" if glob.match("De*", [], input.resource)"#;
         (vec!["no".to_owned()], vec!["sure?".to_owned()])
     );
     assert_eq!(engine.evaluate(r#"{"resource": "other"}"#).unwrap(), Objections::default());
-    assert_eq!(evaluate(&["allow := true"]).unwrap(), Objections::default());
 }
 
 #[test]
 fn one_layer_cannot_define_anothers_exception() {
     let strict = "default exempt := false\ndeny contains \"no\" if not exempt";
-    assert_eq!(evaluate(&[strict, "exempt if true"]).unwrap().deny, ["no"]);
+    assert_eq!(
+        evaluate(&[strict, "exempt if true\nask contains \"never\" if false"]).unwrap().deny,
+        ["no"]
+    );
 }
 
 #[test]
@@ -61,4 +63,17 @@ fn another_package_is_refused() {
     let files = [("p.rego".into(), "package septun\ndeny contains \"no\" if true".into())].into();
     let error = Engine::new(&[RegoProgram { files }]).err().unwrap();
     assert!(error.to_string().contains("package septum"));
+}
+
+#[test]
+fn a_program_needs_a_rule_that_is_read_but_not_in_each_file() {
+    for rules in ["default allow := false", r#"denny contains "no" if true"#] {
+        assert!(engine(&[rules]).err().unwrap().to_string().contains("no `deny` or `ask`"));
+    }
+    let files = [
+        ("a.rego".into(), "package septum\nrisky := true".into()),
+        ("b.rego".into(), "package septum\nask contains \"sure?\" if risky".into()),
+    ];
+    let mut engine = Engine::new(&[RegoProgram { files: files.into() }]).unwrap();
+    assert_eq!(engine.evaluate("{}").unwrap().ask, ["sure?"]);
 }
