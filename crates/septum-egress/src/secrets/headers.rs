@@ -4,13 +4,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 
-/// A name with one of these in it, dashes aside, is for signing in and nothing else.
-const SIGN_IN: [&str; 12] = [
+/// A name that ends in one of these, dashes aside, is for signing in and nothing else.
+const SIGN_IN: [&str; 13] = [
     "authorization",
     "authentication",
     "apikey",
     "apitoken",
     "accesskey",
+    "accesskeyid",
     "accesstoken",
     "authkey",
     "authtoken",
@@ -22,6 +23,14 @@ const SIGN_IN: [&str; 12] = [
 
 /// A name with one of these may be for signing in, as `X-Shop-Token` is and `Idempotency-Key` is not.
 const MAYBE_SIGN_IN: [&str; 6] = ["auth", "key", "token", "secret", "credential", "password"];
+
+/// A token with one of these in its name keeps a place or guards a request, and names no account.
+const NOT_SIGN_IN: &str = "page paging pagination next prev cursor continu marker sync skip delta \
+    resum change consistency csrf xsrf verification captcha idempoten clienttoken request lock \
+    upload trace mssession copilotsession";
+
+/// Shorter values are words and numbers.
+const SHORTEST_KEY: usize = 16;
 
 /// A header that may carry a key.
 pub struct Credential {
@@ -36,7 +45,7 @@ pub struct Credential {
 
 pub fn credentials(headers: &HeaderMap) -> Vec<Credential> {
     let credential = |(name, value): (&HeaderName, &HeaderValue)| {
-        let signs_in = is_sign_in(name.as_str());
+        let signs_in = holds_key(name.as_str(), value.as_bytes());
         if !signs_in && !MAYBE_SIGN_IN.iter().any(|word| name.as_str().contains(word)) {
             return None;
         }
@@ -59,16 +68,21 @@ pub fn query_key(query: &str, is_ours: impl Fn(&str) -> bool) -> Option<String> 
         let (name, value) = pair.split_once('=')?;
         let name = percent_decode_str(name).decode_utf8_lossy().to_ascii_lowercase();
         let value = percent_decode_str(value).decode_utf8_lossy();
-        let key_like = value.len() >= 16
+        let key_like = value.len() >= SHORTEST_KEY
             && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-        let is_key = (is_sign_in(&name) && !value.is_empty()) || (name == "key" && key_like);
-        (is_key && !is_ours(&value)).then_some(name)
+        let is_key = holds_key(&name, value.as_bytes()) || (name == "key" && key_like);
+        (is_key && !value.is_empty() && !is_ours(&value)).then_some(name)
     })
 }
 
-fn is_sign_in(name: &str) -> bool {
-    let name = name.replace(['-', '_'], "");
-    SIGN_IN.iter().any(|word| name.contains(word))
+/// By its name alone, or by a name such as `X-Shop-Token` or `X-Api-Key-V2` and a long value.
+fn holds_key(name: &str, value: &[u8]) -> bool {
+    let name = name.replace(['-', '_', '[', ']'], "");
+    let is_token = || name.ends_with("token") && !NOT_SIGN_IN.split(' ').any(|w| name.contains(w));
+    let is_variant =
+        |word: &&str| name.contains(word) && !name.trim_end_matches('s').ends_with("id");
+    SIGN_IN.iter().any(|word| name.ends_with(word))
+        || value.len() >= SHORTEST_KEY && (is_token() || SIGN_IN.iter().any(is_variant))
 }
 
 impl Credential {
@@ -127,6 +141,27 @@ mod tests {
         for pair in ["git:theirs".into(), format!("OURS:{theirs}"), format!("{theirs}:OURS")] {
             assert!(!only_ours(&basic(&pair)), "{pair}");
         }
+    }
+
+    #[test]
+    fn a_key_is_known_by_the_end_of_its_name_and_by_its_length() {
+        let long = "a-foreign-key-123456789";
+        let foreign = |name: &str, value: &str| {
+            let headers = HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
+            let in_header = credentials(&headers).iter().any(|found| found.signs_in);
+            assert_eq!(query_key(&format!("{name}={value}"), |_| false).is_some(), in_header);
+            in_header
+        };
+        for name in ["X-Figma-Token", "X-Shop-Token", "token", "X-Api-Key-V2", "AWSAccessKeyId"] {
+            assert!(foreign(name, long), "{name}");
+        }
+        for name in "api_key_id X-Api-Key-Id pageToken continuation-token X-CSRF-Token \
+            Idempotency-Key X-Idempotency-Token Sec-WebSocket-Key max_tokens"
+            .split(' ')
+        {
+            assert!(!foreign(name, long), "{name}");
+        }
+        assert!(foreign("X-Api-Key", "7") && !foreign("token", "ETH"));
     }
 
     #[test]
