@@ -147,6 +147,14 @@ impl Store {
         self.get(&self.resolve_id(run, project)?)
     }
 
+    /// As [`Self::resolve`], for commands that talk to a run: the latest that is still up comes
+    /// before any that has ended.
+    pub fn resolve_live(&self, run: Option<&str>, project: &Path) -> Result<RunDir> {
+        let live = if run.is_none() { self.live()? } else { Vec::new() };
+        let found = live.into_iter().find(|live| live.meta().project == project);
+        found.map_or_else(|| self.resolve(run, project), Ok)
+    }
+
     /// As [`Self::resolve`], for commands that change the project: where the latest run
     /// overlapped another, it has to be named.
     pub fn resolve_to_change(&self, run: Option<&str>, project: &Path) -> Result<RunDir> {

@@ -15,7 +15,7 @@ const TERMINAL: [&str; 2] = ["TERM", "COLORTERM"];
 
 #[derive(clap::Args, Default)]
 pub struct Args {
-    /// An id, a unique prefix or a name [default: this project's latest run]
+    /// An id, a unique prefix or a name [default: this project's latest live run]
     run: Option<String>,
     #[arg(value_name = "CMD", hide = true, value_parser = misplaced)]
     misplaced: Option<String>,

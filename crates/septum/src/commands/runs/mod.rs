@@ -40,7 +40,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Target {
-    /// An id, a unique prefix or a name [default: this project's latest run]
+    /// An id, a unique prefix or a name [default: this project's latest live run]
     run: Option<String>,
     /// Print JSON
     #[arg(long)]
@@ -87,7 +87,7 @@ pub fn connect(word: Option<&str>) -> anyhow::Result<(RunDir, Client)> {
     // An id needs no search for the project, which `exec` would feel.
     let run = match word.filter(|word| !word.contains(['/', '.'])).map(|id| store.get(id)) {
         Some(Ok(run)) => run,
-        _ => store.resolve(word, &current_project()?)?,
+        _ => store.resolve_live(word, &current_project()?)?,
     };
     let client = Client::connect(&run).inspect_err(|_| {
         let _ = septum_run::recover(&store, &|text| report::remark(text));
