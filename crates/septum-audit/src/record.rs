@@ -84,6 +84,9 @@ impl<'a> Record<'a> {
 
     /// What it happened to, in one line of unescaped text.
     pub fn summary(&self) -> String {
+        if self.event == "checkpoint" {
+            return "signs the records before it".into();
+        }
         let mut detail = self.detail();
         let command = detail.as_object_mut().and_then(|detail| {
             let words = Vec::<String>::deserialize(detail.get("args")?).ok()?;

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use septum_policy::{Allowed, Denied, Reach, Verdict};
+use septum_policy::{Allowed, Denied, Failure, Reach, Verdict, text};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::dial::{self, Dialled, Traffic};
 use crate::error::Stop;
 use crate::opening::Opening;
+use crate::secrets::NoValue;
 use crate::subject::{Leases, Subject, Target};
 use crate::tape::Tape;
 use crate::{http, relay};
@@ -61,13 +62,29 @@ impl Connection {
         }
     }
 
+    /// Puts on record why the server gave no answer, which a client often does not show.
+    pub fn noted(&self, stop: Stop) -> Stop {
+        if let Stop::Failed(error) = &stop {
+            // A cause may quote the server.
+            let scrubber = self.subject.run.secrets.scrubber();
+            let scrub = |said: &str| text::decode(&scrubber.whole(said.as_bytes())).into_owned();
+            let secret = error.get_ref().and_then(|inner| inner.downcast_ref::<NoValue>());
+            self.subject.policy.note_failure(Failure {
+                resource: self.target.to_string(),
+                cause: scrub(&text::with_causes(error)),
+                aside: secret.and_then(|secret| secret.said.as_deref()).map(scrub),
+            });
+        }
+        stop
+    }
+
     async fn route(self: &Arc<Self>, client: TcpStream) -> Result<(), Stop> {
         let inspect = self.must_inspect();
         match self.opening(&client, inspect).await? {
             Opening::Http => self.http(client, false).await,
             Opening::Tls(name) => self.tls(client, name, inspect).await,
             Opening::Other => {
-                let server = self.open(Traffic::Other).await?;
+                let server = self.open(Traffic::Other).await.map_err(|stop| self.noted(stop))?;
                 Ok(relay::splice(client, server.stream).await?)
             }
             Opening::Silent => Ok(()),
@@ -130,7 +147,7 @@ impl Connection {
             Ok(server) => server,
             // It may yet turn out to be a slow client of a server that only the proxy can reach.
             Err(Stop::Failed(_)) if self.may_be_proxied() => return Ok(false),
-            Err(stop) => return Err(stop),
+            Err(stop) => return Err(self.noted(stop)),
         };
         let (mut theirs, mut ours) = ([0], [0]);
         let greeted = tokio::select! {
@@ -173,7 +190,7 @@ impl Connection {
             match self.open(Traffic::Tls).await {
                 Ok(server) => return Ok(relay::splice(client, server.stream).await?),
                 Err(Stop::Denied(denied)) => drop(self.denied.set(denied)),
-                Err(failed) => return Err(failed),
+                Err(failed) => return Err(self.noted(failed)),
             }
         }
         let Some(authority) = self.subject.run.authority.get() else {

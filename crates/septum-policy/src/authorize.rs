@@ -23,6 +23,19 @@ pub trait Authorize: Send + Sync {
 
     /// Records a denial that the caller arrived at by itself, and hands it back.
     fn refuse(&self, request: &Request, denied: Denied) -> Denied;
+
+    /// Records that an allowed request came to nothing.
+    fn note_failure(&self, failure: Failure);
+}
+
+/// Why a host gave no answer.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// `host:port`.
+    pub resource: String,
+    pub cause: String,
+    /// What a program on the host said about it. For the person alone: neither box nor log gets it.
+    pub aside: Option<String>,
 }
 
 /// What the leases and rules in force make of one host and port.

@@ -5,13 +5,14 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
-use crate::{Invalid, invocation::Invocation, paths::any_text};
+use crate::{Invalid, invocation::Invocation, paths::any_text, spelling::Family};
 
 /// One entry of `[commands]`: a program, then words and flags, quoted as in a shell.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CommandRule {
     text: String,
     program: String,
+    family: Option<&'static Family>,
     words: Vec<String>,
     flags: Vec<Flag>,
 }
@@ -28,8 +29,6 @@ enum Flag {
 /// Spellings that mean the same to the tools that people write rules about.
 const SYNONYMS: [(&str, &str); 2] = [("force", "f"), ("recursive", "rR")];
 
-const WITH_SUBCOMMANDS: [&str; 5] = ["git", "cargo", "npm", "go", "pip"];
-
 impl CommandRule {
     /// The program as the rule names it.
     pub fn program(&self) -> &str {
@@ -38,10 +37,17 @@ impl CommandRule {
 
     /// For `deny` and `ask`.
     pub(crate) fn may_match(&self, invocation: &Invocation, programs: &Programs) -> bool {
-        invocation.may_be(&self.program, programs) && {
-            let args = &invocation.args;
-            self.has_words(args) && self.flags.iter().all(|flag| flag.may_be_among(args))
-        }
+        let (args, may_be) = (&invocation.args, |name| invocation.may_be(name, programs));
+        let implied = |flag: &Flag| {
+            self.family.zip(self.words.first()).is_some_and(|(family, subcommand)| {
+                let mut all = args.iter().filter_map(|arg| family.implied_flag(subcommand, arg));
+                all.any(|other| flag.may_be_among(&[other]))
+            })
+        };
+        // `pip3` is `python3 -m pip`, which has no number.
+        (may_be(&self.program) || self.family.is_some_and(|family| may_be(family.name)))
+            && self.has_words(args)
+            && self.flags.iter().all(|flag| flag.may_be_among(args) || implied(flag))
     }
 
     /// For `allow`: the words come first, and the flags are spelt out somewhere.
@@ -58,17 +64,17 @@ impl CommandRule {
     /// `git push`, and `git stash push` is not.
     fn has_words(&self, args: &[&str]) -> bool {
         let Some((first, others)) = self.words.split_first() else { return true };
-        let anchored = WITH_SUBCOMMANDS.contains(&self.program.as_str());
         let mut after_flag = false;
         for (at, arg) in args.iter().enumerate() {
-            if any_text(first, arg) {
+            if self.family.map_or_else(|| any_text(first, arg), |it| it.selects(first, arg)) {
                 let mut rest = args[at + 1..].iter();
                 return others.iter().all(|word| rest.any(|arg| any_text(word, arg)));
             }
-            if anchored && !after_flag && !arg.starts_with(['-', '+']) {
+            let Some(family) = self.family else { continue };
+            if !after_flag && !arg.starts_with(['-', '+']) {
                 return false;
             }
-            after_flag = arg.starts_with('-') && !arg.contains('=');
+            after_flag = arg.starts_with('-') && !arg.contains('=') && !family.is_switch(arg);
         }
         false
     }
@@ -135,7 +141,10 @@ impl FromStr for CommandRule {
         let text = text.trim();
         let invalid = |reason| Invalid::new("command rule", text, reason);
         let mut parts = shlex::split(text).ok_or_else(|| invalid("a quote is left open"))?;
-        if parts.iter().any(|part| ["|", "||", "&&", ";", ">", "<"].contains(&part.as_str())) {
+        let is_operator = |part: &String| ["|", "||", "&&", ";", ">", "<"].contains(&part.as_str());
+        let unquoted = text.split(['\'', '"', '\\']).next().unwrap_or_default();
+        if parts.iter().any(is_operator) || unquoted.contains(['|', ';']) || unquoted.contains("&&")
+        {
             return Err(invalid("a rule describes one program, not a line of shell"));
         }
         if parts.len() > 1 {
@@ -162,7 +171,7 @@ impl FromStr for CommandRule {
                 }
             }
         }
-        Ok(Self { text: text.to_owned(), program, words, flags })
+        Ok(Self { text: text.to_owned(), family: Family::of(&program), program, words, flags })
     }
 }
 

@@ -70,8 +70,12 @@ pub fn decide(standing: Standing, request: &Request, objections: &Objections) ->
         }
     }
     let Some((lease, _)) = best else {
-        let mut held = covering.map(|(_, l)| l).filter(|l| l.is_held_by(subject) && !answers(l));
-        let lapsed = held.next_back();
+        // Once a lease for some methods has lapsed, its connections are refused before any request.
+        let endpoint = request.details.host.as_deref().zip(request.details.port);
+        let endpoint = endpoint.filter(|_| request.capability == NetworkConnect);
+        let near = leases.iter().filter(|l| endpoint.is_some_and(|(host, at)| l.opens(host, at)));
+        let lapsed = (near.chain(covering.map(|(_, lease)| lease)))
+            .rfind(|l| l.is_held_by(subject) && !l.serves(subject, now) && !answers(l));
         return Decision::Deny(remedy::without_lease(policy, request, &execs, lapsed, now));
     };
 
@@ -88,12 +92,9 @@ pub fn decide(standing: Standing, request: &Request, objections: &Objections) ->
 /// How a connection has to be handled. See [`Reach`].
 pub fn reach(standing: Standing, host: &HostName, port: u16) -> Reach {
     let Standing { policy, leases, subject, now } = standing;
-    let mut open = leases.iter().filter(|lease| match &lease.grant {
-        Grant::Net(rule) => {
-            rule.matches_host(host) && rule.covers_port(port) && lease.serves(subject, now)
-        }
-        _ => false,
-    });
+    let mut open = leases
+        .iter()
+        .filter(|lease| lease.opens(host.as_str(), port) && lease.serves(subject, now));
     let whole = |lease: &Lease| {
         lease.operations.is_empty() && matches!(&lease.grant, Grant::Net(rule) if !rule.is_http())
     };
@@ -151,7 +152,7 @@ fn denial(policy: &Policy, request: &Request, execs: &[Invocation]) -> Option<De
             match command_rule(policy, &commands.deny, execs) {
                 Some(rule) => format!("commands.deny has `{rule}`"),
                 None if commands.within.as_ref()?.iter().any(listed) => return None,
-                None => return Some(remedy::unlisted(execs)),
+                None => return Some(remedy::unlisted(&commands.within, execs)),
             }
         }
         _ => return None,
@@ -205,7 +206,7 @@ fn question(
     })
 }
 
-fn command_rule<'a>(
+pub(crate) fn command_rule<'a>(
     policy: &Policy,
     rules: &'a [CommandRule],
     execs: &[Invocation],

@@ -102,8 +102,12 @@ fn explain(message: &str, line: &str) -> String {
         let known = known.split('`').skip(1).step_by(2).filter(|name| !name.starts_with('$'));
         let known: Vec<_> = known.collect();
         let nearest = text::nearest(typed, known.iter().copied())?;
+        let advice = match tables_with(typed).filter(|_| what == "key") {
+            Some(tables) => format!("it belongs under {tables}"),
+            None => format!("did you mean `{nearest}`?"),
+        };
         let (typed, known) = (text::shorten(typed, 80), known.join(", "));
-        Some(format!("unknown {what} `{typed}`; did you mean `{nearest}`? (valid here: {known})"))
+        Some(format!("unknown {what} `{typed}`; {advice} (valid here: {known})"))
     });
     let code = line.split('#').next().unwrap_or_default();
     let hint = match () {
@@ -120,7 +124,18 @@ fn explain(message: &str, line: &str) -> String {
         .replace("expected u16", "expected a port number, without quotes")
         .replace("expected u64", "expected a whole number, without quotes")
         .replace("expected i64", "expected a whole number, without quotes")
+        .replace("expected a map", "expected a table")
+        .replace("invalid type: map", "invalid type: table")
+        .replace("invalid type: sequence", "invalid type: list")
         .replace("expected a sequence", "expected a list in [brackets]");
     let message = reworded.unwrap_or_else(|| text::shorten(plain.trim(), 600).into_owned());
     format!("{}{hint}", text::escape(&message))
+}
+
+/// The tables that have this key, as `[network] or [commands]`.
+fn tables_with(key: &str) -> Option<String> {
+    let all = serde_json::to_value(Policy::default()).ok()?;
+    let tables = all.as_object()?.iter().filter(|(name, _)| !name.starts_with('$'));
+    let having = tables.filter(|(_, table)| table.get(key).is_some());
+    having.map(|(name, _)| format!("[{name}]")).reduce(|a, b| format!("{a} or {b}"))
 }

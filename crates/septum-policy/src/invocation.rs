@@ -47,6 +47,7 @@ impl<'a> Invocation<'a> {
                 let name = if outer.is_multi_call() { outer.called } else { base(outer.file) };
                 for (nth, at) in scripts(name, &outer.args).into_iter().enumerate() {
                     let (script, args) = (outer.args[at], outer.args[at + 1..].to_vec());
+                    let script = script.strip_prefix("-m").unwrap_or(script);
                     let (file, sure) = (real.take().unwrap_or(script), outer.sure && nth == 0);
                     inner.push(Self { file, called: base(script), args, sure });
                 }
@@ -107,7 +108,10 @@ fn scripts(program: &str, args: &[&str]) -> Vec<usize> {
     };
     let (mut found, mut after_flag) = (Vec::new(), false);
     for (at, arg) in args.iter().enumerate() {
-        if arg.starts_with('-') {
+        if arg.len() > 2 && arg.starts_with("-m") && among(&["python", "pypy"]) {
+            found.push(at);
+            break;
+        } else if arg.starts_with('-') {
             if gives_code(arg) {
                 break;
             }
@@ -123,12 +127,12 @@ fn scripts(program: &str, args: &[&str]) -> Vec<usize> {
 }
 
 /// `python3.11` is a `python3` and a `python`; `jest.js` is a `jest`.
-fn is_named(file: &str, name: &str) -> bool {
+pub(crate) fn is_named(file: &str, name: &str) -> bool {
     let Some(rest) = file.strip_prefix(name) else { return wildcard(name, file) };
     let version = rest.bytes().all(|b| b.is_ascii_digit() || b == b'.' || b == b'-');
     version || [".js", ".cjs", ".mjs", ".py", ".sh", ".exe"].contains(&rest)
 }
 
-fn base(path: &str) -> &str {
+pub(crate) fn base(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }

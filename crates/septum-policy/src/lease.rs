@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::Capability::{self, *};
 use crate::invocation::Invocation;
-use crate::{CommandRule, Invalid, NetRule, PathPattern, Policy, Request};
+use crate::{CommandRule, Invalid, NetRule, PathPattern, Payload, Policy, Request};
 
 /// Who asks. The supervisor says so; a request cannot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,8 +51,10 @@ pub enum Grant {
     /// One question that a person answered for the rest of the run. Such a lease also settles
     /// the `ask` rules that raised it.
     Answered {
-        resource: String,
+        /// See [`Request::target`].
+        target: String,
         args: Option<Value>,
+        payload: Option<Payload>,
     },
 }
 
@@ -123,8 +125,9 @@ impl Lease {
 
     /// The lease that answers `request`, and its exact repeats, from now on.
     pub fn answering(request: &Request) -> Self {
-        let (resource, args) = (request.resource.clone(), request.details.args.clone());
-        let lease = Self::new(request.capability, Grant::Answered { resource, args });
+        let (args, payload) = (request.details.args.clone(), request.details.payload.clone());
+        let grant = Grant::Answered { target: request.target(), args, payload };
+        let lease = Self::new(request.capability, grant);
         Self { operations: vec![request.operation.clone()], ..lease }
     }
 
@@ -141,6 +144,11 @@ impl Lease {
     pub(crate) fn is_held_by(&self, subject: Subject) -> bool {
         let network = matches!(self.capability, NetworkConnect | NetworkFetch);
         self.subject == subject.id || self.subject == 0 && (subject.inherits_network || !network)
+    }
+
+    /// Whether it is about this host and port, whatever methods and paths it grants there.
+    pub(crate) fn opens(&self, host: &str, port: u16) -> bool {
+        matches!(&self.grant, Grant::Net(rule) if rule.opens(host) && rule.covers_port(port))
     }
 
     /// Whether it names one host, not a wildcard.
@@ -172,7 +180,11 @@ impl Lease {
             }
             Grant::Name(name) => name == resource,
             Grant::Tools => policy.mcp.offers(resource),
-            Grant::Answered { resource: same, args } => same == resource && *args == details.args,
+            Grant::Answered { target, args, payload } => {
+                (args, payload) == (&details.args, &details.payload)
+                    && request.is_repeatable()
+                    && *target == request.target()
+            }
         }
     }
 }
@@ -223,7 +235,10 @@ impl fmt::Display for Grant {
             Self::Paths(pattern) => pattern.fmt(f),
             Self::Net(rule) => rule.fmt(f),
             Self::Command(rule) => rule.fmt(f),
-            Self::Name(resource) | Self::Answered { resource, .. } => f.write_str(resource),
+            Self::Answered { target, payload: Some(Payload::Sha256(hash)), .. } => {
+                write!(f, "{target} (body {hash:.12})")
+            }
+            Self::Name(text) | Self::Answered { target: text, .. } => f.write_str(text),
         }
     }
 }

@@ -22,6 +22,7 @@ mod body;
 mod command;
 mod decide;
 mod file;
+mod futile;
 mod host;
 mod invocation;
 mod layers;
@@ -32,11 +33,12 @@ mod policy;
 mod remedy;
 mod request;
 mod secret;
+mod spelling;
 pub mod text;
 mod tool;
 mod value;
 
-pub use authorize::{Allowed, Authorize, Denied, Reach, Verdict};
+pub use authorize::{Allowed, Authorize, Denied, Failure, Reach, Verdict};
 pub use body::{BodyRule, Field};
 pub use command::CommandRule;
 pub use decide::{Decision, Objections, Standing, decide, reach};
@@ -50,7 +52,7 @@ pub use policy::{
     Agent, Audit, Changes, Commands, Env, Files, Limits, Mcp, Mode, Network, Policy, RegoProgram,
     Rules, Run, Settings, State, Step,
 };
-pub use request::{Capability, Details, Request};
+pub use request::{Capability, Details, Payload, Request};
 pub use secret::{Secret, SecretSource};
 pub use tool::Tool;
 pub use value::{Cpus, EnvName, Invalid, Size, Span};

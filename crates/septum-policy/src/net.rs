@@ -61,7 +61,7 @@ impl NetRule {
         self.opens(host.as_str())
     }
 
-    fn opens(&self, host: &str) -> bool {
+    pub(crate) fn opens(&self, host: &str) -> bool {
         self.covers_host(host) && (self.exact_host().is_some() || !is_local(host))
     }
 
@@ -102,6 +102,28 @@ impl NetRule {
         !self.is_http() && self.covers_host(host)
     }
 
+    /// Whether, as a deny rule, it leaves nothing of `other`.
+    pub(crate) fn includes(&self, other: &Self) -> bool {
+        let hosts = match &other.hosts {
+            Hosts::Exactly(host) => self.covers_host(host.as_str()),
+            Hosts::Beneath(parent) => self.covers_host(&format!("*.{parent}")),
+            Hosts::Any => self.is_any_host(),
+        };
+        let methods = self.methods.is_empty()
+            || !other.methods.is_empty() && other.methods.iter().all(|m| self.methods.contains(m));
+        let path = self.pattern().is_none_or(|pattern| {
+            let path = other.pattern().unwrap_or("/**");
+            covers_path(pattern, path) && (pattern.ends_with("/**") || !path.contains("**"))
+        });
+        hosts && self.covers_ports_of(other) && methods && path
+    }
+
+    /// A final `/` is short for `/**`, so a path that does end in one is written with `/$`.
+    fn pattern(&self) -> Option<&str> {
+        let path = self.path.as_deref()?;
+        Some(path.strip_suffix('$').filter(|path| path.ends_with('/')).unwrap_or(path))
+    }
+
     /// For granting: the request matches as it was sent, and no server could read its path as
     /// leading elsewhere.
     pub(crate) fn grants(&self, request: &Request) -> bool {
@@ -116,7 +138,7 @@ impl NetRule {
         let climbs = || path.contains(['.', '%']) && segments(&decoded(path)).any(|s| s == "..");
         self.covers_port(port)
             && (self.methods.is_empty() || self.methods.iter().any(|known| known == method))
-            && self.path.as_deref().is_none_or(|pattern| covers_path(pattern, path) && !climbs())
+            && self.pattern().is_none_or(|pattern| covers_path(pattern, path) && !climbs())
     }
 
     /// For restricting: some server could read the request as matching. Case, percent-encoding,
@@ -129,7 +151,7 @@ impl NetRule {
             && http(request).map_or(!self.is_http(), |(method, path)| {
                 (self.methods.is_empty()
                     || self.methods.iter().any(|m| m.eq_ignore_ascii_case(method)))
-                    && self.path.as_deref().is_none_or(|pattern| {
+                    && self.pattern().is_none_or(|pattern| {
                         covers_path(pattern, path) || covers_path(&loosely(pattern), &loosely(path))
                     })
             })
@@ -176,6 +198,10 @@ impl FromStr for NetRule {
 
 fn parse(text: &str) -> Result<NetRule, String> {
     let (methods, target) = text.rsplit_once(char::is_whitespace).unwrap_or(("", text));
+    let authority = target.split('/').next().unwrap_or_default();
+    if methods.contains('.') || authority.contains(',') && authority.contains('.') {
+        return Err("write one host in each entry".into());
+    }
     let methods = methods.split([',', ' ', '\t']).filter(|method| !method.is_empty());
     let methods: Vec<_> = methods.map(str::to_ascii_uppercase).collect();
     if let Some(odd) = methods.iter().find(|method| !METHODS.contains(&method.as_str())) {
@@ -210,6 +236,9 @@ fn parse(text: &str) -> Result<NetRule, String> {
     let hosts = match host.strip_prefix("*.") {
         _ if host == "*" => Hosts::Any,
         Some(parent) => Hosts::Beneath(name(parent)?),
+        None if host.starts_with('.') => {
+            return Err(format!("write `*{host}` for the names beneath it"));
+        }
         None => Hosts::Exactly(name(host)?),
     };
     let prefix_length = path.get(1..).is_some_and(|rest| rest.parse::<u8>().is_ok());

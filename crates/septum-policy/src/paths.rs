@@ -44,6 +44,27 @@ impl PathPattern {
         !path.starts_with(b"/") && ends.chain([path.len()]).any(|end| self.is(&path[..end]))
     }
 
+    /// Whether some path could be covered by both. A name with an extension is taken for a file.
+    fn may_meet(&self, other: &Self) -> bool {
+        let is_glob = |text: &str| text.contains(['*', '?', '[', '{', '\\']);
+        for (ours, theirs) in self.stem.split('/').zip(other.stem.split('/')) {
+            if [ours, theirs].iter().any(|part| part.contains("**") || part.contains('{')) {
+                let is_file = !is_glob(&self.stem) && Path::new(&self.stem).extension().is_some();
+                return !is_file || other.covers(&self.stem);
+            }
+            let alike = ours == theirs || glob_match(ours, theirs) || glob_match(theirs, ours);
+            if !(alike || is_glob(ours) && is_glob(theirs)) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// The pattern read as a path, for asking whether another covers all of it.
+    pub(crate) fn stem(&self) -> &str {
+        &self.stem
+    }
+
     fn covers_at_any_depth(&self, path: &Path) -> bool {
         if !self.bare {
             return self.covers(path);
@@ -124,6 +145,11 @@ impl Scope {
     /// `path` is relative to the project; an absolute path is outside every scope.
     pub fn contains(&self, path: impl AsRef<Path>) -> bool {
         self.0.iter().all(|list| list.iter().any(|pattern| pattern.covers(&path)))
+    }
+
+    /// Whether anything that `pattern` covers could lie in the scope.
+    pub(crate) fn may_meet(&self, pattern: &PathPattern) -> bool {
+        self.0.iter().all(|list| list.iter().any(|allowed| pattern.may_meet(allowed)))
     }
 
     /// The paths that lie in both scopes.

@@ -205,6 +205,17 @@ impl Policy {
         !self.commands.is_empty() || !self.rules.programs.is_empty()
     }
 
+    /// The tools that are offered, as a list for `mcp.tools`.
+    pub(crate) fn offered_tools(&self) -> Vec<String> {
+        const BUILT_IN: &str = "read_file write_file edit_file delete_file list_files search \
+            run_test run_linter git_diff git_commit history request_access finish_step";
+        let built_in = || BUILT_IN.split(' ');
+        let own = self.tools.keys().map(String::as_str);
+        let all = built_in().chain(own.filter(|name| built_in().all(|other| other != *name)));
+        let by_default = || all.filter(|name| self.mcp.offers(name)).map(str::to_owned).collect();
+        self.mcp.tools.clone().unwrap_or_else(by_default)
+    }
+
     /// The limits in force, given the host's defaults.
     pub fn limits_over(&self, defaults: Limits) -> Limits {
         macro_rules! each {

@@ -22,25 +22,30 @@ pub(crate) fn without_lease(
         return Denied::because(format!("lease {} for `{}` {fate}", lease.id, lease.grant));
     }
     let shut = policy.network.deny.iter().find(|rule| rule.shuts(&request.resource));
-    let (key, entry) = match request.capability {
+    match request.capability {
         NetworkConnect if let Some(rule) = shut => {
-            return Denied::because(format!("network.deny has `{rule}`"));
+            Denied::because(format!("network.deny has `{rule}`"))
         }
         NetworkConnect | NetworkFetch => {
-            ("network.allow", net_rule(request).map(|r| r.to_string()))
+            let mut denied = missing("network.allow", [], net_rule(request).map(|r| r.to_string()));
+            // A lookup does not say which port it is for.
+            if let (true, Some(line)) = (request.is_resolve(), &mut denied.remedy) {
+                line.push_str("  # ports 80 and 443; add :PORT for another");
+            }
+            denied
         }
-        ProcessExec => return unlisted(execs),
-        ToolCall => ("mcp.tools", Some(request.resource.clone())),
-        capability => return Denied::because(format!("no lease grants {capability} on it")),
-    };
-    missing(key, entry)
+        ProcessExec => unlisted(&policy.commands.allow, execs),
+        ToolCall => missing("mcp.tools", policy.offered_tools(), Some(request.resource.clone())),
+        capability => Denied::because(format!("no lease grants {capability} on it")),
+    }
 }
 
-/// A command that is not on an allow list.
-pub(crate) fn unlisted(execs: &[Invocation]) -> Denied {
+/// A command that is not on the allow `list`.
+pub(crate) fn unlisted(list: &Option<Vec<CommandRule>>, execs: &[Invocation]) -> Denied {
     let name = execs.first().and_then(|exec| shlex::try_quote(exec.name()).ok());
     let rule = name.filter(|name| !name.contains('*')).and_then(|n| n.parse::<CommandRule>().ok());
-    missing("commands.allow", rule.map(|rule| rule.to_string()))
+    let listed = list.iter().flatten().map(ToString::to_string);
+    missing("commands.allow", listed, rule.map(|rule| rule.to_string()))
 }
 
 /// `text` as a TOML string on one line.
@@ -48,8 +53,12 @@ pub(crate) fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string().replace('\u{7f}', "\\u007f")
 }
 
-fn missing(key: &str, entry: Option<String>) -> Denied {
-    let remedy = entry.map(|entry| format!("{key} = [{}]", quoted(&entry)));
+/// A list that a later layer replaces has to repeat the entries that are to be `kept`.
+fn missing(key: &str, kept: impl IntoIterator<Item = String>, entry: Option<String>) -> Denied {
+    let remedy = entry.map(|entry| {
+        let entries: Vec<_> = kept.into_iter().chain([entry]).map(|text| quoted(&text)).collect();
+        format!("{key} = [{}]", entries.join(", "))
+    });
     Denied { remedy, ..Denied::because(format!("no entry of {key} covers it")) }
 }
 
@@ -66,8 +75,10 @@ fn net_rule(request: &Request) -> Option<NetRule> {
     match details.method.as_deref() {
         None => target,
         Some("GET" | "HEAD") => format!("GET,HEAD {target}"),
+        Some(method) if path?.ends_with('/') => format!("{method} {target}{}$", path?),
         Some(method) => format!("{method} {target}{}", path?),
     }
     .parse()
     .ok()
+    .filter(|rule: &NetRule| rule.grants(request))
 }

@@ -65,8 +65,14 @@ pub struct Details {
     pub method: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    /// Still encoded, and without its `?`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<serde_json::Value>,
+    /// None where an HTTP request has no body.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Payload>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files_read: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -75,6 +81,16 @@ pub struct Details {
     pub exit_code: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stdout: Option<String>,
+}
+
+/// What is known of the bytes of an HTTP request's body.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Payload {
+    /// They are streamed, so no later body can be told to be the same.
+    Unread,
+    /// In hexadecimal.
+    Sha256(String),
 }
 
 impl Request {
@@ -124,6 +140,19 @@ impl Request {
         let mut request = Self::new(Capability::ProcessExec, program, "exec");
         request.details.args = Some(argv.into());
         request
+    }
+
+    /// The resource, and the query if there is one: what a person is asked about.
+    pub fn target(&self) -> String {
+        match &self.details.query {
+            Some(query) => format!("{}?{query}", self.resource),
+            None => self.resource.clone(),
+        }
+    }
+
+    /// Whether an exact repeat of it could be recognised.
+    pub fn is_repeatable(&self) -> bool {
+        self.details.payload != Some(Payload::Unread)
     }
 
     pub fn is_resolve(&self) -> bool {

@@ -43,7 +43,7 @@ impl Secret {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table with `from` and `hosts`")]
 struct Written {
     from: WrittenSource,
     hosts: Vec<NetRule>,
@@ -51,7 +51,7 @@ struct Written {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = r#"a table, as in from = { env = "NAME" }"#)]
 struct WrittenSource {
     env: Option<EnvName>,
     file: Option<PathBuf>,

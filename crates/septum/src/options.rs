@@ -194,7 +194,7 @@ fn port(text: &str) -> anyhow::Result<u16> {
     port.context("write one port from 1 to 65535; it is the same in the box and on the host")
 }
 
-fn positive(text: &str) -> anyhow::Result<NonZeroU64> {
+pub fn positive(text: &str) -> anyhow::Result<NonZeroU64> {
     text.parse().ok().context("write a whole number above zero")
 }
 

@@ -98,6 +98,8 @@ impl Authorize for Judge {
     fn refuse(&self, _: &Request, denied: Denied) -> Denied {
         denied
     }
+
+    fn note_failure(&self, _: septum_policy::Failure) {}
 }
 
 pub struct Rig {

@@ -89,8 +89,7 @@ pub async fn insert(
         let (text, sent) = (credential.text.clone(), credential.value());
         let found: Vec<_> = secrets.within(&text).collect();
         for bound in &found {
-            let failed = |reason| io::Error::other(format!("secret {}: {reason}", bound.name));
-            let real = bound.value().await.map_err(failed)?;
+            let real = bound.value().await.map_err(io::Error::other)?;
             credential.text = credential.text.replace(&bound.stand_in, &real);
         }
         if !found.is_empty() {

@@ -1,6 +1,7 @@
 //! HTTP from the box: each request is parsed once, judged, and written out anew.
 
 mod body;
+mod digest;
 pub mod frames;
 mod gather;
 mod head;
@@ -12,20 +13,19 @@ mod taping;
 mod upstream;
 mod websocket;
 
-use std::error::Error;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::BoxFuture;
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use hyper::header::{CONTENT_TYPE, EXPECT, HeaderValue};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
-use septum_policy::{self as policy, Allowed, text::escape};
+use septum_policy::{self as policy, Allowed, Payload, Verdict, text::escape};
 
 use self::body::Body;
 use self::gather::Gathering;
@@ -96,6 +96,11 @@ impl Session {
             Ok(judged) => judged,
             Err(stop) => return Ok(self.explain(stop)),
         };
+        // Before the tape, which a replay consults only for requests that got this far.
+        let keys = match keys::check(&self, &request, &fetch).await {
+            Ok(keys) => keys,
+            Err(denied) => return Ok(self.explain(denied.into())),
+        };
         let socket = head::wants_websocket(&request).then(|| hyper::upgrade::on(&mut request));
         let take = match &self.connection.subject.run.tape {
             Tape::Off => Take::default(),
@@ -103,15 +108,11 @@ impl Session {
                 Take::begin(&**recorder, &self.asked(&request), &mut request)?
             }
             Tape::Replay(player) => {
-                let replayed = async {
-                    keys::check(&self, &request, &fetch).await?;
-                    taping::replay(&self, &**player, request, socket).await
-                };
+                let replayed = taping::replay(&self, &**player, request, socket);
                 return Ok(replayed.await.unwrap_or_else(|stop| self.explain(stop)));
             }
         };
         let forwarded = async {
-            let keys = keys::check(&self, &request, &fetch).await?;
             let scrubber = keys::insert(&self, keys, request.headers_mut()).await?;
             let mut response = self.links.send(&self, request, &allowed).await?;
             if response.status() == StatusCode::SWITCHING_PROTOCOLS {
@@ -131,7 +132,7 @@ impl Session {
             Ok(response) => response,
             // As the server did. The client knows whether its request can be sent again.
             Err(Stop::Failed(error)) if error.kind() == upstream::HUNG_UP => return Err(error),
-            Err(stop) => self.explain(stop),
+            Err(stop) => self.explain(self.connection.noted(stop)),
         };
         take.response(response)
     }
@@ -139,11 +140,8 @@ impl Session {
     /// Asks policy about exactly what would be sent.
     async fn judge(&self, request: &mut Request<Body>) -> Result<(Allowed, policy::Request), Stop> {
         let Connection { subject, target, leases, denied, .. } = &*self.connection;
-        let fetch = |method: &str, request: &Request<Body>| {
-            let method = method.to_ascii_uppercase();
-            policy::Request::fetch(&target.host, target.port, &method, request.uri().path())
-        };
-        let mut asked = fetch(request.method().as_str(), request);
+        let (method, path) = (request.method().as_str().to_ascii_uppercase(), request.uri().path());
+        let mut asked = policy::Request::fetch(&target.host, target.port, &method, path);
         keys::watch_for_strays(self, request, &asked)?;
         if let Some(denied) = denied.get() {
             return Err(denied.clone().into());
@@ -155,16 +153,29 @@ impl Session {
         if let Some(flaw) = flaw {
             return Err(subject.refuse(&asked, flaw).into());
         }
+        let bare = asked.clone();
+        asked.details.query = request.uri().query().map(str::to_owned);
+        asked.details.payload = (!request.body().is_end_stream()).then_some(Payload::Unread);
         if subject.run.policy.reads_body(&target.host, target.port) {
             json::show(request, &mut asked).await?;
         }
-        for method in head::method_overrides(request) {
-            let mut other = fetch(&method, request);
-            (other.details.body, other.concern) =
-                (asked.details.body.clone(), asked.concern.clone());
-            subject.authorize(other, leases).await?;
+        let overrides = head::method_overrides(request);
+        let under = |method: &String, asked: &policy::Request| {
+            let mut other = asked.clone();
+            other.operation = method.to_ascii_uppercase();
+            other.details.method = Some(other.operation.clone());
+            other
+        };
+        let asks = |request: &policy::Request| subject.policy.preview(request) == Verdict::Ask;
+        if asked.details.payload.is_some()
+            && subject.run.policy.may_ask()
+            && (asks(&asked) || overrides.iter().any(|method| asks(&under(method, &asked))))
+        {
+            asked.details.payload = Some(digest::of(request.body_mut()).await?);
         }
-        let bare = fetch(request.method().as_str(), request);
+        for method in &overrides {
+            subject.authorize(under(method, &asked), leases).await?;
+        }
         Ok((subject.authorize(asked, leases).await?, bare))
     }
 
@@ -180,8 +191,7 @@ impl Session {
                 (StatusCode::FORBIDDEN, text)
             }
             Stop::Failed(error) => {
-                let causes = std::iter::successors(Some(&error as &dyn Error), |&e| e.source());
-                let causes = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+                let causes = policy::text::with_causes(&error);
                 let text = format!("Septum has no answer from {target}: {}\n", escape(&causes));
                 (StatusCode::BAD_GATEWAY, text)
             }

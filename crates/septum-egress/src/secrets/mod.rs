@@ -40,6 +40,16 @@ pub struct Bound {
     fetched: tokio::sync::Mutex<Option<Instant>>,
 }
 
+/// Why a secret's command gave no value.
+#[derive(Debug, thiserror::Error)]
+#[error("secret {name}: {reason}")]
+pub struct NoValue {
+    name: String,
+    reason: String,
+    /// The last line of its standard error, which may hold anything and is no part of the message.
+    pub said: Option<String>,
+}
+
 impl Secrets {
     /// Reads variables and files now, so that a missing one stops the run. A command runs on first use.
     pub fn new(policy: &Policy, host_env: &HostEnv, tape: &Tape) -> Result<Self, Error> {
@@ -102,13 +112,15 @@ impl Bound {
         self.secret.hosts.iter().any(|rule| rule.covers_host(target.host.as_str()))
     }
 
-    pub async fn value(&self) -> Result<String, String> {
+    pub async fn value(&self) -> Result<String, NoValue> {
+        let failed = |reason, said| NoValue { name: self.name.clone(), reason, said };
         if let SecretSource::Command { argv, ttl } = &self.secret.from {
             let mut fetched = self.fetched.lock().await;
             if fetched.is_none_or(|at| ttl.is_some_and(|ttl| at.elapsed() >= ttl.0)) {
                 let (argv, started) = (argv.clone(), Instant::now());
                 let output = tokio::task::spawn_blocking(move || source::run(&argv)).await;
-                let value = output.map_err(|error| error.to_string())??;
+                let (value, said) = output.unwrap_or_else(|error| (Err(error.to_string()), None));
+                let value = value.map_err(|reason| failed(reason, said))?;
                 let mut values = self.values.lock();
                 values.retain(|earlier| *earlier != value);
                 values.push(value);
@@ -118,7 +130,7 @@ impl Bound {
                 *fetched = Some(started);
             }
         }
-        self.values.lock().last().cloned().ok_or_else(|| "it has no value".into())
+        self.values.lock().last().cloned().ok_or_else(|| failed("it has no value".into(), None))
     }
 }
 

@@ -72,6 +72,15 @@ async fn a_replay_gives_what_was_recorded_and_reaches_nothing() {
 }
 
 #[tokio::test]
+async fn a_request_that_a_secret_rule_refuses_is_not_on_the_tape() {
+    let tape = Arc::new(Memory::default());
+    let rig = Rig::new(POLICY, Tape::Record(tape.clone())).await;
+    let request = "GET / HTTP/1.1\r\nConnection: close\r\nX-Api-Key: theirs\r\n\r\n";
+    assert!(rig.exchange(HOST, request, "").await.starts_with("HTTP/1.1 403"));
+    assert!(tape.0.lock().is_empty());
+}
+
+#[tokio::test]
 async fn a_websocket_replays_in_step_with_its_client() {
     const MASKED_HI: &[u8] = b"\x81\x82\x01\x02\x03\x04ik";
     let open = async |rig: &Rig| {

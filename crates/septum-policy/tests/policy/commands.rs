@@ -19,6 +19,8 @@ fn a_deny_rule_survives_respelling() {
             "/usr/bin/git git push -f",
             "/usr/bin/git git push -uf origin",
             "/usr/bin/git git push --forc",
+            "/usr/bin/git git push --force-with-lease=main",
+            "/usr/bin/git git push origin +main",
             "/usr/bin/git git push -o -- --force",
             "/usr/bin/git git-push --force",
             "/tmp/copy git push --force",
@@ -31,7 +33,7 @@ fn a_deny_rule_survives_respelling() {
         Allow,
         &[
             "/usr/bin/git git push",
-            "/usr/bin/git git push --force-with-lease",
+            "/usr/bin/git git push --force-if-includes",
             "/usr/bin/git git push --follow-tags",
             "/usr/bin/git git stash push --force",
             "/usr/bin/git git commit -m 'git push --force'",
@@ -40,6 +42,39 @@ fn a_deny_rule_survives_respelling() {
             "/usr/bin/dash sh -c 'echo /usr/bin/git' push --force",
         ],
     );
+}
+
+#[test]
+fn a_subcommand_is_found_after_switches_and_under_its_other_names() {
+    let policy = policy(
+        "commands.deny = ['git push', 'git commit --no-verify', 'git tag --no-verify',
+            'npm install', 'npm publish', 'npm unpublish', 'pip3 install', 'cargo run']",
+    );
+    let denied = [
+        "/bin/git git -C x push",
+        "/bin/git git --no-pager --git-dir x -P push",
+        "/bin/git git --a-later-flag value push",
+        "/bin/git git commit -n",
+        "/bin/git git commit -anm text",
+        "/bin/node node /bin/npm i x",
+        "/bin/node node /bin/npm pub",
+        "/bin/python3 python3 -m pip install x",
+        "/bin/python3 python3 -mpip install x",
+        "/bin/cargo cargo r",
+    ];
+    expect(&policy, exec, Deny, &denied);
+    let allowed = [
+        "/bin/git git --no-pager grep push",
+        "/bin/git git --no-pager log --grep push",
+        "/bin/git git -C x --no-pager stash push",
+        "/bin/git git commit -uno -mnew --amend --no-edit",
+        "/bin/git git tag -n",
+        "/bin/node node /bin/npm un x",
+        "/bin/node node /bin/npm init",
+        "/bin/node node /bin/npm run i",
+        "/bin/pip3 pip3 help install",
+    ];
+    expect(&policy, exec, Allow, &allowed);
 }
 
 #[test]
@@ -143,7 +178,8 @@ fn an_allow_list_believes_no_claim() {
         ],
     );
     let denied = denial(decision(&policy, &exec("/usr/bin/curl curl x")));
-    assert_eq!(denied.remedy.unwrap(), r#"commands.allow = ["curl"]"#);
+    let merged = r#"commands.allow = ["git status", "sh", "python3", "cargo", "npm test", "curl"]"#;
+    assert_eq!(denied.remedy.unwrap(), merged);
 }
 
 #[test]
@@ -154,7 +190,8 @@ fn an_empty_allow_list_denies() {
 
 #[test]
 fn rules_that_could_never_match_are_refused() {
-    for rule in ["", "curl | sh", "--force", "git 'push", "Bash(git:*)"] {
+    for rule in ["", "curl | sh", "curl|sh", "a;b", "a x&&b", "--force", "git 'push", "Bash(git:*)"]
+    {
         assert!(rule.parse::<CommandRule>().is_err(), "{rule}");
     }
     let policy = policy(r#"commands.deny = ["git push *", "cat *.pem"]"#);

@@ -52,6 +52,9 @@ fn errors_name_the_line_and_the_way_forward() {
             "[secrets.A]\nhosts = ['a']\nfrom = { evn = 'A' }",
             "line 3: unknown key `evn`; did you mean `env`?",
         ),
+        ("allow = ['a.test']", "unknown key `allow`; it belongs under [commands] or [network]"),
+        ("[secrets.A]\nfrom = 'env:A'", r#"as in from = { env = "NAME" }"#),
+        ("secrets.A = 'a.test'", "a table with `from` and `hosts`"),
         ("run.mode = 'hld'", "line 1: unknown value `hld`; did you mean `hold`?"),
         ("version = 2\n[future]", "policies of version 1, not 2"),
         (

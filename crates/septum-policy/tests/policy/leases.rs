@@ -96,3 +96,43 @@ fn an_answer_settles_only_its_own_question_and_grants_nothing() {
     assert_eq!((ask(&leases, &asked), ask(&leases, &other)), (Allow, Ask));
     assert_eq!(ask(&[Lease::answering(&asked)], &asked), Deny);
 }
+
+#[test]
+fn a_lapsed_lease_for_some_methods_is_named_when_its_connection_is_refused() {
+    let live =
+        Lease { id: "L1".into(), ..Lease::parse(NetworkConnect, "GET a.test:8080").unwrap() };
+    let revoked = [Lease { revoked: true, ..live.clone() }];
+    let denied = denial(under(&revoked, &net("a.test:8080")));
+    assert_eq!(
+        (&*denied.rule, denied.remedy),
+        ("lease L1 for `GET a.test:8080` was revoked", None)
+    );
+    assert!(denial(under(&revoked, &net("a.test:22"))).rule.starts_with("no entry"));
+    assert!(denial(under(&[live], &net("a.test:8080"))).rule.starts_with("no entry"));
+}
+
+#[test]
+fn a_lease_is_futile_only_if_a_rule_refuses_all_of_it() {
+    let policy = policy(
+        "network.deny = ['*.ads.test', 'DELETE a.test', 'a.test/admin/', 'b.test/*']
+        commands.deny = ['git push']
+        files.hide = ['*.pem', 'keys']
+        changes.only = ['src/lib/**', '**/*.md']",
+    );
+    for (capability, futile, useful) in [
+        (NetworkConnect, "x.ads.test", "x.ads.test:22"),
+        (NetworkConnect, "*.x.ads.test", "*.test"),
+        (NetworkFetch, "DELETE a.test/x", "GET,DELETE a.test/x"),
+        (NetworkFetch, "GET a.test/admin/users", "a.test"),
+        (NetworkFetch, "b.test/x", "b.test/**"),
+        (ProcessExec, "git push origin", "git"),
+        (FilesystemRead, "a/b.pem", "a"),
+        (FilesystemRead, "keys/**", "**"),
+        (FilesystemWrite, "Cargo.toml", "docs/a.md"),
+        (FilesystemDelete, "src/main.rs", "src"),
+    ] {
+        let rule = |resource| policy.rule_against(&Lease::parse(capability, resource).unwrap());
+        assert!(rule(futile).is_some(), "{futile}");
+        assert_eq!(rule(useful), None, "{useful}");
+    }
+}

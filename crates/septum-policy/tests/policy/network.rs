@@ -47,7 +47,10 @@ fn malformed_rules_name_the_cause() {
     for (rule, cause) in [
         ("https://example.com/x", "write `example.com/x`"),
         ("DELET example.com", "no HTTP method"),
-        ("a.test b.test", "no HTTP method"),
+        ("a.test b.test", "one host in each entry"),
+        ("a.test, b.test", "one host in each entry"),
+        ("a.test,b.test", "one host in each entry"),
+        (".example.com", "write `*.example.com`"),
         ("10.0.0.0/8", "ranges"),
         ("api*.example.com", "wildcard"),
         ("example.com:0", "port"),
@@ -201,6 +204,12 @@ fn a_remedy_allows_what_was_denied_and_no_wildcard() {
         expect(&policy(&remedy), net, Deny, &["b.test:443", "a.test:23"]);
     }
     assert_eq!(denial(decision(&policy(""), &net("POST a.test:443/**"))).remedy, None);
+    for case in ["POST a.test:443/", "POST a.test:443/v1/"] {
+        let policy = policy(&denial(decision(&policy(""), &net(case))).remedy.unwrap());
+        expect(&policy, net, Allow, &[case]);
+        expect(&policy, net, Deny, &[&format!("{case}more")]);
+    }
+    assert!(denial(decision(&policy(""), &net("db.test"))).remedy.unwrap().contains(":PORT"));
 }
 
 #[test]

@@ -17,6 +17,8 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 /// Each question holds a thread or a stopped process, and nobody reads more of them than this.
 const MAX_PENDING: usize = 32;
 
+const ONLY_ONCE: &str = " (its body is too large or slow to hash, so a yes serves once)";
+
 /// A request that waits for a person. Its text is the workload's: escape it where it is shown.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pending {
@@ -65,10 +67,7 @@ impl Pending {
     /// its resource.
     pub fn summary(&self) -> String {
         let line = match &self.args {
-            Some(args) => match Vec::<String>::deserialize(args) {
-                Ok(argv) => format!("{} ({})", command_line(&argv), self.resource),
-                Err(_) => format!("{} {args}", self.resource),
-            },
+            Some(args) => with_args(&self.resource, args),
             None => format!("{} {}", self.operation, self.resource),
         };
         text::escape(&line).into_owned()
@@ -77,6 +76,14 @@ impl Pending {
     /// The id of the run that the question `id` belongs to.
     pub fn run_of(id: &str) -> Option<&str> {
         id.rsplit_once('.').map(|(run, _)| run)
+    }
+}
+
+/// A command or a tool call on one line.
+pub(super) fn with_args(resource: &str, args: &Value) -> String {
+    match Vec::<String>::deserialize(args) {
+        Ok(argv) => format!("{} ({resource})", command_line(&argv)),
+        Err(_) => format!("{resource} {args}"),
     }
 }
 
@@ -124,8 +131,8 @@ impl Authority {
         let identity = self.0.log.identity();
         let id = format!("{}.{}", identity.run_id, state.questions_made);
         let asked = Err(Denied { ask: true, ..Denied::because(&rule) });
-        let mut event = self.record_of(subject, request, &asked);
-        (event.approval_id, event.outcome) = (Some(id.clone()), Some("pending".into()));
+        let mut event = self.record_of_question(subject, request, &asked, &id);
+        event.outcome = Some("pending".into());
         if let Err(error) = self.0.log.append(&event) {
             drop(state);
             return Err(unrecorded(&self.report(error)));
@@ -141,11 +148,11 @@ impl Authority {
             id: id.clone(),
             run_id: identity.run_id.clone(),
             capability: request.capability,
-            resource: hide(&request.resource),
+            resource: hide(&request.target()),
             operation: request.operation.clone(),
             args,
             cwd: request.details.cwd.clone(),
-            rule: hide(&rule),
+            rule: hide(&rule) + if request.is_repeatable() { "" } else { ONLY_ONCE },
             request_digest: request.digest(),
             policy_version: identity.policy_version.clone(),
             expires: Timestamp::now() + wait,
@@ -183,8 +190,8 @@ impl Raised {
         state: MutexGuard<State>,
         result: Result<Allowed, Denied>,
     ) -> Result<Allowed, Denied> {
-        let mut event = self.authority.record_of(self.subject, &self.request, &result);
-        event.approval_id = Some(self.id.clone());
+        let mut event =
+            self.authority.record_of_question(self.subject, &self.request, &result, &self.id);
         if result.is_err() {
             (event.decision, event.outcome) = (Some(Decision::Deny), Some("denied".into()));
         }

@@ -6,8 +6,8 @@ use parking_lot::MutexGuard;
 use septum_audit::Event;
 use septum_policy::text::with_causes;
 use septum_policy::{
-    Allowed, Authorize, Decision, Denied, HostName, Objections, Reach, Request, Standing, Subject,
-    Verdict, decide,
+    Allowed, Authorize, Decision, Denied, Failure, HostName, Objections, Reach, Request, Standing,
+    Subject, Verdict, decide,
 };
 
 use super::{Authority, Error, State, Waiting};
@@ -95,6 +95,10 @@ impl Authorize for Asker {
 
     fn refuse(&self, request: &Request, denied: Denied) -> Denied {
         self.authority.deny(self.authority.state(), self.subject, request, denied)
+    }
+
+    fn note_failure(&self, failure: Failure) {
+        self.authority.note_failure(failure);
     }
 }
 

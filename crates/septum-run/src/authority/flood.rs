@@ -15,7 +15,7 @@ const PER_SECOND: u64 = 10;
 
 #[derive(Default)]
 pub(super) struct Flood {
-    /// By request digest. Only recorded denials enter, and it is emptied at `BURST` entries.
+    /// By request. Only recorded denials enter, and it is emptied at `BURST` entries.
     seen: HashMap<String, u64>,
     first: Option<Instant>,
     recorded: u64,
@@ -25,7 +25,13 @@ pub(super) struct Flood {
 impl Flood {
     /// Whether to write this denial. The next one written says how many were not.
     pub fn admits(&mut self, event: &mut Event) -> bool {
-        let digest = event.request_digest.clone().unwrap_or_default();
+        // The digest of an HTTP request covers its query, in which telemetry sends the time.
+        let digest = match event.capability.as_deref() {
+            Some("network.fetch") => {
+                format!("{:?}", (&event.operation, &event.resource, &event.rule))
+            }
+            _ => event.request_digest.clone().unwrap_or_default(),
+        };
         let times = self.seen.get_mut(&digest).map_or(1, |times| {
             *times += 1;
             *times

@@ -12,9 +12,12 @@ use septum_policy::{Capability, Grant, Lease, Span, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Authority, Error};
+use super::{Authority, Error, approvals::with_args};
 
 pub(super) const BY_POLICY: &str = "policy";
+
+/// An approved tool call's argument may be a whole file.
+const LONGEST_ANSWER: usize = 1024;
 
 /// A lease that a person asks for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,6 +62,10 @@ impl Authority {
                 resource: text::escape(&terms.resource).into(),
                 remedy,
             });
+        }
+        if let Some(rule) = self.0.policy.rule_against(&lease) {
+            let [resource, rule] = [&terms.resource, &rule].map(|it| text::escape(it).into());
+            return Err(Error::Futile { resource, rule });
         }
         let expires = terms.duration.map(|span| SystemTime::now() + span.0);
         Ok(Lease { expires, uses: terms.uses, ..lease })
@@ -207,11 +214,20 @@ impl Authority {
             (ProcessExec, _) => Some("binds new programs, not those that run already"),
             _ => None,
         };
+        let mut resource = lease.grant.to_string();
+        if let Grant::Answered { args, .. } = &lease.grant {
+            if let Some(mut args) = args.clone() {
+                self.scrubber().scrub_value(&mut args);
+                resource = with_args(&resource, &args);
+            }
+            self.scrubber().scrub(&mut resource);
+            resource = text::shorten(&resource, LONGEST_ANSWER).into_owned();
+        }
         LeaseInfo {
             id: lease.id.clone(),
             subject: self.subject_name(lease.subject),
             capability: lease.capability,
-            resource: lease.grant.to_string(),
+            resource,
             operations: lease.operations.clone(),
             expires: lease.expires.and_then(|end| end.try_into().ok()),
             uses: lease.uses,

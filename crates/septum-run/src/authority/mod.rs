@@ -4,6 +4,8 @@
 mod approvals;
 mod asker;
 mod call;
+mod credentials;
+mod failures;
 mod flood;
 mod leases;
 mod records;
@@ -23,6 +25,7 @@ use septum_policy::{Lease, NetRule, Policy, Subject};
 pub use approvals::{Answer, Pending};
 pub use asker::{Asker, Begun};
 pub use call::{AuthorityCall, AuthorityReply};
+pub use failures::FAILED;
 pub use leases::{LeaseInfo, LeaseTerms};
 pub use scrub::Scrubber;
 pub use waiting::{Petition, Waiting};
@@ -61,6 +64,8 @@ pub enum Error {
     TenantRevoked(String),
     #[error("a lease on {resource} would have no effect: {remedy}")]
     FixedAtStart { resource: String, remedy: &'static str },
+    #[error("a lease on {resource} would have no effect: {rule}, and no lease lifts that")]
+    Futile { resource: String, rule: String },
 }
 
 struct Inner {
@@ -89,6 +94,7 @@ struct State {
     flood: flood::Flood,
     denials: u64,
     distinct: flood::Distinct,
+    failures: Vec<septum_policy::Failure>,
 }
 
 impl Authority {

@@ -47,6 +47,20 @@ impl Authority {
         event
     }
 
+    /// Only here is a query recorded: it is part of what the person agrees to, but may be a signed link.
+    pub(super) fn record_of_question(
+        &self,
+        subject: Subject,
+        request: &Request,
+        answer: &Result<Allowed, Denied>,
+        id: &str,
+    ) -> Event {
+        let mut target = request.target();
+        self.scrubber().scrub(&mut target);
+        let event = self.record_of(subject, request, answer);
+        Event { resource: Some(target), approval_id: Some(id.to_owned()), ..event }
+    }
+
     /// The actor, or else the run; and which command, if it has grants of its own.
     pub(super) fn subject_name(&self, subject: u64) -> String {
         let identity = self.0.log.identity();

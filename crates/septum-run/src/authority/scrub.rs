@@ -10,17 +10,18 @@ use septum_audit::Event;
 use septum_policy::{Policy, SecretSource};
 use serde_json::Value;
 
-const HIDDEN: &str = "[secret]";
-
-/// Hiding shorter values would garble ordinary text.
-const MIN_LENGTH: usize = 6;
+use super::credentials::{
+    HIDDEN, MIN_LENGTH, announces_secret, hide_credentials, is_scheme, looks_like_shell,
+    sounds_secret, url_password, word_length,
+};
 
 pub struct Scrubber {
     known: RwLock<Vec<String>>,
 }
 
 impl Scrubber {
-    /// Knows the policy's secrets, and the variables given to the box whose names suggest one.
+    /// Knows the policy's secrets, and of the variables given to the box those whose names suggest
+    /// one, and the passwords of those that are URLs.
     pub fn new(policy: &Policy) -> Self {
         let secrets = policy.secrets.values().filter_map(|secret| match &secret.from {
             SecretSource::Env(name) => std::env::var(name).ok(),
@@ -28,13 +29,16 @@ impl Scrubber {
             SecretSource::File(path) if path.is_file() => std::fs::read_to_string(path).ok(),
             _ => None,
         });
-        let passed = policy.env.pass.iter().filter(|name| sounds_secret(name));
-        let set = policy.env.set.iter().filter(|(name, _)| sounds_secret(name));
         let scrubber = Self { known: RwLock::default() };
-        secrets
-            .chain(passed.filter_map(|name| std::env::var(name).ok()))
-            .chain(set.map(|(_, value)| value.clone()))
-            .for_each(|value| scrubber.learn(&value));
+        secrets.for_each(|value| scrubber.learn(&value));
+        let learn_from = |name: &str, value: &str| {
+            let whole = sounds_secret(name).then_some(value);
+            whole.into_iter().chain(url_password(value)).for_each(|it| scrubber.learn(it));
+        };
+        for name in &policy.env.pass {
+            learn_from(name, &std::env::var(name).unwrap_or_default());
+        }
+        policy.env.set.iter().for_each(|(name, value)| learn_from(name, value));
         scrubber
     }
 
@@ -54,27 +58,40 @@ impl Scrubber {
 
     /// Hides known values, and what stands where credentials do.
     pub fn scrub(&self, text: &mut String) {
-        if let Cow::Owned(hidden) = self.hide_known(text) {
-            *text = hidden;
-        }
-        if let Some(hidden) = hide_credentials(text) {
-            *text = hidden;
-        }
+        self.scrub_as(text, true);
     }
 
-    /// As [`Self::scrub`] on each argument, and hides the one after a flag such as `--password`.
+    /// As [`Self::scrub`] on each argument. The value of a flag such as `--password` goes whole,
+    /// unless it could be a line of shell, which must not hide behind such a flag.
     pub fn scrub_args<'a>(&self, args: impl IntoIterator<Item = &'a mut String>) {
-        let mut secret_next = false;
+        let (mut secret_next, mut after_code_flag) = (false, false);
         for arg in args {
-            if secret_next
-                && arg.len() >= MIN_LENGTH
-                && arg.bytes().all(is_token)
-                && !arg.starts_with('-')
-            {
-                HIDDEN.clone_into(arg);
+            let is_value = secret_next && !arg.starts_with('-');
+            if is_value && is_scheme(arg) {
+                continue;
             }
-            secret_next = arg.starts_with("--") && !arg.contains('=') && sounds_secret(arg);
-            self.scrub(arg);
+            secret_next = announces_secret(arg);
+            let value = match is_value {
+                true => Some(0),
+                false => (arg.starts_with("--").then(|| arg.find('=')).flatten())
+                    .filter(|at| sounds_secret(&arg[..*at]))
+                    .map(|at| at + 1),
+            };
+            let may_be_code = |arg: &str| after_code_flag || looks_like_shell(arg);
+            if let Some(start) = value {
+                // A known value may reach past the word that is hidden here.
+                *arg = self.hide_known(arg).into_owned();
+                let rest = arg.get(start..).unwrap_or_default();
+                let length = if may_be_code(arg) { word_length(rest) } else { rest.len() };
+                if length >= MIN_LENGTH {
+                    arg.replace_range(start..start + length, HIDDEN);
+                }
+            }
+            let in_shell = arg.contains("://") && may_be_code(arg);
+            self.scrub_as(arg, in_shell);
+            after_code_flag |= arg.starts_with(['-', '+'])
+                && arg[1..].bytes().all(|byte| byte.is_ascii_alphabetic())
+                && arg.contains('c');
         }
     }
 
@@ -82,10 +99,22 @@ impl Scrubber {
         for text in [&mut event.resource, &mut event.rule, &mut event.remedy] {
             text.iter_mut().for_each(|text| self.scrub(text));
         }
-        let Some(detail) = &mut event.detail else { return };
+        event.detail.iter_mut().for_each(|detail| self.scrub_value(detail));
+    }
+
+    pub(super) fn scrub_value(&self, value: &mut Value) {
         let mut texts = Vec::new();
-        each_text(detail, &mut |text| texts.push(text));
+        each_text(value, &mut |text| texts.push(text));
         self.scrub_args(texts);
+    }
+
+    fn scrub_as(&self, text: &mut String, in_shell: bool) {
+        if let Cow::Owned(hidden) = self.hide_known(text) {
+            *text = hidden;
+        }
+        if let Some(hidden) = hide_credentials(text, in_shell) {
+            *text = hidden;
+        }
     }
 
     pub(super) fn hide_known<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -104,58 +133,4 @@ pub(super) fn each_text<'a>(value: &'a mut Value, visit: &mut impl FnMut(&'a mut
         Value::Object(fields) => fields.values_mut().for_each(|field| each_text(field, visit)),
         _ => {}
     }
-}
-
-/// `NAME=value` and `Name: [Bearer ]value` where the name suggests a secret, and the password of
-/// a URL. Only one run of token characters goes each time, so no command can hide behind it.
-fn hide_credentials(text: &str) -> Option<String> {
-    let (mut kept, mut from) = (String::new(), 0);
-    let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    for (at, separator) in text.match_indices(['=', ':']) {
-        let Some(before) = text.get(from..at) else { continue };
-        let ahead_of_name = before.trim_end_matches(is_name);
-        let mut value = text[at + 1..].trim_start_matches([' ', '"', '\'']);
-        let password = separator == ":" && ahead_of_name.ends_with("://");
-        if !password && !sounds_secret(&before[ahead_of_name.len()..]) {
-            continue;
-        }
-        for scheme in ["bearer ", "basic ", "token "] {
-            if value.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)) {
-                value = &value[scheme.len()..];
-            }
-        }
-        let length = value.bytes().take_while(|byte| is_token(*byte)).count();
-        if if password { value[length..].starts_with('@') } else { length >= MIN_LENGTH } {
-            let start = text.len() - value.len();
-            kept.extend([&text[from..start], HIDDEN]);
-            from = start + length;
-        }
-    }
-    (from > 0).then(|| kept + &text[from..])
-}
-
-fn is_token(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"_-./+=~%".contains(&byte)
-}
-
-fn sounds_secret(name: &str) -> bool {
-    const ENDINGS: [&str; 12] = [
-        "token",
-        "secret",
-        "password",
-        "passwd",
-        "_pass",
-        "_pwd",
-        "passphrase",
-        "key",
-        "credentials",
-        "auth",
-        "authorization",
-        "cookie",
-    ];
-    let ends_with = |ending: &str| {
-        let start = name.len().checked_sub(ending.len());
-        start.is_some_and(|start| name.as_bytes()[start..].eq_ignore_ascii_case(ending.as_bytes()))
-    };
-    ENDINGS.into_iter().any(ends_with)
 }

@@ -52,7 +52,7 @@ impl Waiting {
             }
         };
         let allowed = self.raised.conclude(state, result)?;
-        if answer == Some(Answer::ForTheRun) {
+        if answer == Some(Answer::ForTheRun) && request.is_repeatable() {
             let lease = Lease { subject: subject.id, ..Lease::answering(request) };
             authority.add_leases(vec![lease], "approval").map_err(|error| unrecorded(&error))?;
         }

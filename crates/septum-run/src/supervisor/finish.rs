@@ -93,6 +93,7 @@ impl Shared {
         };
         let mut remarks: Vec<String> = cause.iter().map(ToString::to_string).collect();
         remarks.append(&mut self.hold.lock().remarks);
+        remarks.extend(self.authority.failures());
         remarks.extend(uncovered.map(|error| error.chain()));
         let unrecorded = self.recording.as_ref().and_then(|recording| recording.end().err());
         remarks.extend(unrecorded.map(|error| format!("the recording is incomplete: {error}")));

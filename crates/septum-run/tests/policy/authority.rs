@@ -307,3 +307,51 @@ fn a_lease_that_needs_a_mount_is_refused() {
     );
     assert!(grant(Capability::SecretUse, "OTHER").is_err());
 }
+
+#[test]
+fn passwords_are_hidden_whatever_their_characters() {
+    let run = Run::new("env.set.DATABASE_URL = 'postgres://u:fa!ke9pw@h/db'");
+    let line = r#"echo --password "Fake!pass9" --password=Fake1pass\$x9 fa!ke9pw
+        Authorization: Bearer Fakeefg:hijklmn https://ghp_fake123456789@h/x"#;
+    let words = "echo|ftp://u:Fake&(x9)@h|ftp://u:Fake/x9@h|--password|Fake pass9|--token=Fake;x9\
+        |Authorization:|Bearer|Fakeefg:hijklmn";
+    assert!(run.allows(&exec(&["sh", "-c", line])));
+    assert!(run.allows(&exec(&words.split('|').collect::<Vec<_>>())));
+    let logged: String = run.records("decision").iter().map(|r| r["detail"].to_string()).collect();
+    for part in ["Fake", "fake", "pass9", "x9", "ke9pw", "hijklmn"] {
+        assert!(!logged.contains(part), "{part} in {logged}");
+    }
+}
+
+#[test]
+fn no_command_or_host_hides_behind_a_secret() {
+    let scrubber = Scrubber::new(&Policy::default());
+    for argv in [
+        &["sh", "-c", "--", "--password=abcdef;shown"][..],
+        &["sh", "-c", "eval $2", "x", "--token", "abcdef;shown"],
+        &["sh", "-c", "KEY= shown-command"],
+        &["sh", "-c", "KEY=\"abcdef$(shown)\""],
+        &["sh", "-c", "x://abc:def;shown;@h"],
+        &["ssh", "h", "--token=abcdef; shown x"],
+        &["curl", "https://shown.test?to=a@b.test"],
+        &["curl", "https://shown.test:4873/@scope/name"],
+    ] {
+        let mut argv: Vec<_> = argv.iter().map(|arg| arg.to_string()).collect();
+        scrubber.scrub_args(&mut argv);
+        assert!(argv.concat().contains("shown"), "{argv:?}");
+    }
+}
+
+#[test]
+fn nobody_is_asked_for_a_lease_that_could_not_work() {
+    let run = Run::new("files.hide = ['keys']\nchanges.only = ['src']");
+    for (capability, resource, rule) in [
+        (Capability::FilesystemRead, "keys/a", "files.hide has `keys`"),
+        (Capability::FilesystemWrite, "docs/**", "changes.only allows src"),
+    ] {
+        let (resource, operations) = (resource.to_owned(), Vec::new());
+        let terms = LeaseTerms { capability, resource, operations, duration: None, uses: None };
+        assert!(run.authority.grant(terms.clone()).is_err());
+        assert!(run.authority.petition(terms, "").err().unwrap().to_string().contains(rule));
+    }
+}

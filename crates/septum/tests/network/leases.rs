@@ -5,6 +5,16 @@ use crate::world::World;
 /// After each line of input, opens a stream and reports how it ends.
 const LISTENER: &str = "echo up; while read url; do curl -sN $url; echo ended $?; done";
 
+/// The id of the next question.
+fn question(world: &World) -> String {
+    let mut pending = serde_json::Value::Null;
+    septum_testkit::eventually("a request is pending", || {
+        pending = serde_json::from_str(&world.septum(&["pending", "--json"])).unwrap();
+        !pending[0].is_null()
+    });
+    pending[0]["id"].as_str().unwrap().to_owned()
+}
+
 #[test]
 fn revocation_and_expiry_close_live_connections() {
     let world = World::new();
@@ -50,20 +60,40 @@ fn a_request_waits_for_a_person_while_others_go_on() {
     let script = r"post() { curl -s -d x -o /dev/null -w '%{http_code}\n' https://api.test/deploys/1; }
         post & read go; curl -s https://api.test/free; echo; wait; post";
     let mut running = world.spawn(policy, script);
-    let question = || loop {
-        let pending: serde_json::Value =
-            serde_json::from_str(&world.septum(&["pending", "--json"])).unwrap();
-        match pending[0]["id"].as_str() {
-            Some(id) => return id.to_owned(),
-            None => std::thread::sleep(std::time::Duration::from_millis(20)),
-        }
-    };
-    let first = question();
+    let first = question(&world);
     running.send("go\n");
     assert_eq!(running.line(), "reached /free");
     assert!(!world.seen().contains("POST"));
     world.septum(&["approve", &first]);
     assert_eq!(running.line(), "200");
-    world.septum(&["deny", &question()]);
+    world.septum(&["deny", &question(&world)]);
     assert_eq!(running.line(), "403");
+}
+
+#[test]
+fn an_approval_for_the_run_is_bound_to_the_query_and_the_body() {
+    let world = World::new();
+    let policy = "network.ask = ['POST api.test/deploys/**']\nrun.ask_timeout = '5m'";
+    let script = r#"head -c 3000000 /dev/zero > /tmp/large; while read query body; do
+        curl -s --data-binary "$body" -o /dev/null -w '%{http_code}\n' "https://api.test/deploys/1?$query"
+        done"#;
+    let mut running = world.spawn(policy, script);
+    running.send("env=staging&token=canary-query one\n");
+    let first = question(&world);
+    assert!(world.septum(&["pending"]).contains("/deploys/1?env=staging"));
+    world.septum(&["approve", "--for-run", &first]);
+    running.send("env=staging&token=canary-query one\n");
+    assert_eq!([running.line(), running.line()], ["200", "200"]);
+
+    running.send("large @/tmp/large\n");
+    world.septum(&["approve", "--for-run", &question(&world)]);
+    assert_eq!(running.line(), "200");
+    for other in ["env=production one", "env=staging&token=canary-query two", "large @/tmp/large"] {
+        running.send(&format!("{other}\n"));
+        world.septum(&["deny", &question(&world)]);
+        assert_eq!(running.line(), "403");
+    }
+    let log = world.septum(&["log"]);
+    let requests: Vec<_> = log.lines().filter(|line| line.contains("/deploys/1?env")).collect();
+    assert!(requests.concat().contains("env=production") && !requests.concat().contains("canary"));
 }

@@ -127,3 +127,20 @@ fn a_missing_secret_stops_the_run() {
     let output = World::new().run(&BOUND.replace("env = 'TOKEN'", "env = 'ABSENT'"), "echo ran");
     assert_eq!(output.exits(125).says("ABSENT is not set").out, "");
 }
+
+#[test]
+fn a_failed_request_is_recorded_once_and_its_commands_words_reach_only_the_person() {
+    let mut world = World::new();
+    let command = "command = ['sh', '-c', 'echo first >&2; echo please log in >&2; exit 1']";
+    let script = r#"for _ in 1 2 3; do curl -s -H "X-Api-Key: $TOKEN" https://api.test; done"#;
+    let ran = world.run(&BOUND.replace("env = 'TOKEN'", command), script);
+    assert!(ran.says("it said: please log in").ok().contains("sh failed"));
+    let log = world.septum(&["log", "--json"]);
+    assert!(!ran.out.contains("log in") && !log.contains("log in"));
+    assert_eq!(log.matches(r#""outcome":"failed""#).count(), 1);
+    assert!(world.septum(&["why"]).starts_with("failed network.connect api.test:443\n"));
+
+    world.set("SSL_CERT_FILE", "");
+    world.run(BOUND, "curl -sf https://api.test").says("UnknownIssuer");
+    assert!(world.septum(&["why"]).contains("UnknownIssuer"));
+}

@@ -65,6 +65,7 @@ fn an_approval_for_the_run_is_a_lease_on_that_very_request() {
 
     let leases = scene.septum(&["lease", "list", "--json"]).json();
     let answer = leases.as_array().unwrap().last().unwrap();
+    assert_eq!(answer["resource"], "uname -s (/usr/bin/uname)");
     scene.septum(&["lease", "revoke", &text(&answer["id"])]).ok();
     running.send("-s\n");
     assert_eq!(question(&scene)["args"][1], "-s");

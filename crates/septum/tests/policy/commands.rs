@@ -1,8 +1,9 @@
 //! Command rules see the program that is loaded, however it was reached.
 
-use septum_testkit::Scene;
+use septum_testkit::{Running, Scene};
+use serde_json::{Value, json};
 
-use crate::{configure, reasons};
+use crate::{configure, reasons, text};
 
 #[test]
 fn a_deny_rule_holds_however_the_command_is_spelt() {
@@ -64,7 +65,7 @@ fn an_allow_list_admits_only_what_it_names() {
         assert_eq!(scene.run(script).exits(126).out, "", "{script}");
     }
     let additions = scene.septum(&["why", "--policy"]);
-    assert!(additions.ok().contains("allow = [\"id\"]"), "{additions:?}");
+    assert!(additions.ok().contains("\"uname -s\",\n    \"id\","), "{additions:?}");
 }
 
 #[test]
@@ -72,4 +73,37 @@ fn a_command_that_a_shell_tries_in_each_directory_is_one_denial() {
     let scene = Scene::new();
     configure(&scene, "commands.deny = ['git push --force']");
     scene.run("PATH=/usr/bin:/bin sh -c 'git push --force'").says("1 request was denied");
+}
+
+#[test]
+fn the_line_that_adds_a_tool_keeps_every_tool_that_was_offered() {
+    let scene = Scene::new();
+    let offered = |policy: &str| {
+        configure(&scene, &format!("tools.own = ['true']\n{policy}"));
+        let mut server = Running::spawn(scene.command("septum").arg("mcp"));
+        let mut ask = |method: &str, params: Value| {
+            let request =
+                json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params});
+            server.send(&format!("{request}\n"));
+            serde_json::from_str::<Value>(&server.line()).unwrap()["result"].take()
+        };
+        let who = json!({"name": "test", "version": "1"});
+        ask(
+            "initialize",
+            json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": who}),
+        );
+        ask("tools/call", json!({"name": "run_command", "arguments": {"argv": ["true"]}}));
+        let tools = ask("tools/list", json!({}));
+        server.wait();
+        tools["tools"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|tool| text(&tool["name"]))
+            .collect::<Vec<_>>()
+    };
+    let before = offered("");
+    let mut after = offered(&text(&scene.septum(&["why", "--json"]).json()[0]["remedy"]));
+    assert_eq!(after.extract_if(.., |tool| tool == "run_command").count(), 1);
+    assert_eq!(after, before);
 }

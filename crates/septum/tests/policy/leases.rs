@@ -84,6 +84,18 @@ fn a_lease_lifts_no_deny() {
     grant(&scene, &run, &[]);
     uname(&scene, &run).ok();
     scene.septum(&["exec", &run, "--", "uname", "-r"]).exits(126).says("commands.deny");
+    scene.septum(&["lease", "grant", "process.exec", "uname -r"]).exits(125).says("commands.deny");
+}
+
+#[test]
+fn a_run_that_is_up_is_meant_before_a_later_one_that_has_ended() {
+    let scene = Scene::new();
+    scene.start(&[]);
+    scene.run("true").ok();
+    for command in ["exec -- true", "lease list", "pause", "resume", "stop"] {
+        scene.sh(&format!("septum {command}")).ok();
+    }
+    scene.septum(&["stop"]).exits(125).says("ended");
 }
 
 #[test]
@@ -126,6 +138,7 @@ fn a_lease_that_cannot_be_given_is_refused_with_the_reason() {
         (&["process.exec", "ls", "--operations", "exce"], "exec"),
         (&["filesystem.write", "src", "--operations", "GET"], "create"),
         (&["process.exec", "ls", "--for", "soon"], "soon"),
+        (&["process.exec", "ls", "--uses", "0"], "above zero"),
     ] {
         scene.septum(&[&["lease", "grant", &run], words].concat()).exits(125).says(complaint);
     }

@@ -69,9 +69,7 @@ fn why_gives_each_rule_and_a_policy_that_lifts_the_denials() {
         assert!(shown.ok().contains(part), "{part}: {shown:?}");
     }
 
-    // As its heading says, the lines go beside the lists that the policy has.
-    let lines = scene.septum(&["why", "--policy"]).out.replace("\"uname\"", "\"uname\", \"bash\"");
-    scene.write("../policy.toml", lines);
+    scene.write("../policy.toml", scene.septum(&["why", "--policy"]).out);
     let mut again = scene.spawn(&[&pin[..], &rules].concat(), &script);
     assert_eq!([again.line(), again.line()], ["Linux", "in"]);
     drop(server.accept().unwrap());
@@ -147,4 +145,16 @@ fn hostile_text_is_escaped_wherever_it_is_shown() {
     fs::write(&log, fs::read_to_string(&log).unwrap().replacen("\\u001b", "\x1b", 1)).unwrap();
     assert_harmless(scene.septum(&["ls"]).ok());
     assert_harmless(&scene.septum(&["audit", "export"]).exits(1).out);
+}
+
+#[test]
+fn log_has_a_line_for_each_record_and_an_empty_file_proves_nothing() {
+    let scene = Scene::new();
+    scene.run_with(&["--hold"], "echo x > file").ok();
+    scene.septum(&["apply"]).ok();
+    let shown = scene.septum(&["log"]);
+    assert_eq!(shown.ok().lines().count(), records(&scene, &latest(&scene)).len());
+    assert!(shown.out.contains("checkpoint"), "{shown:?}");
+    let ran = scene.sh(": > empty; septum audit verify --file empty --key $(septum audit key)");
+    assert_eq!(ran.exits(1).out, "not proved: empty has no audit records\n");
 }

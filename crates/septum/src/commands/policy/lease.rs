@@ -27,7 +27,7 @@ pub enum Command {
         #[arg(long = "for", value_name = "TIME")]
         duration: Option<Span>,
         /// For this many requests
-        #[arg(long, value_name = "N")]
+        #[arg(long, value_name = "N", value_parser = crate::options::positive)]
         uses: Option<NonZeroU64>,
         /// For these operations only, such as create,modify or GET,HEAD
         #[arg(long, value_name = "LIST", value_delimiter = ',')]
@@ -52,7 +52,7 @@ pub enum Command {
     },
     /// List a run's live leases, the policy's among them
     List {
-        /// An id, a prefix of one or a name; by default this project's latest run
+        /// An id, a prefix of one or a name; by default this project's latest live run
         run: Option<String>,
         /// Also those that are expired, used up or revoked
         #[arg(short, long)]
@@ -117,7 +117,7 @@ fn is_lease_id(word: &str) -> bool {
 }
 
 fn leases(run: Option<&String>, request: AuthorityCall) -> anyhow::Result<Vec<LeaseInfo>> {
-    let run = Store::open()?.resolve(run.map(String::as_str), &current_project()?)?;
+    let run = Store::open()?.resolve_live(run.map(String::as_str), &current_project()?)?;
     ensure!(run.state().is_live(), "run {} has ended, and its leases with it", run.id());
     Ok(call(&run, request)?.leases)
 }

@@ -63,9 +63,6 @@ fn show<W: Write>(
 }
 
 fn describe(out: &mut impl Write, record: &Record, zone: &TimeZone) -> io::Result<()> {
-    if record.event == "checkpoint" {
-        return Ok(());
-    }
     let (dim, style) = (Style::new().dimmed(), super::style_of(record.decision));
     write!(
         out,

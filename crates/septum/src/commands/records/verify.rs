@@ -80,6 +80,10 @@ impl Verdict {
         witnessed: &Witnessed,
     ) -> anyhow::Result<()> {
         for (id, report) in septum_audit::verify_export(file, Trust::Public(key), witnessed)? {
+            if id.is_empty() && report.fault.is_none() {
+                self.problems.push(format!("{} has no audit records", file.display()));
+                continue;
+            }
             let vouched_for = witnessed.contains_key(&id) && report.signed == report.records;
             if report.status == Status::Unfinished && !vouched_for {
                 self.problems.push(format!(
@@ -132,7 +136,9 @@ impl Verdict {
             [Decision::Allow, Decision::Ask, Decision::Deny].map(|d| super::style_of(Some(d)));
         for Checked { run_id, report, witnessed } in &self.runs {
             let Report { records, signed, .. } = report;
-            write!(out, "run {}: ", escape(run_id))?;
+            if !run_id.is_empty() {
+                write!(out, "run {}: ", escape(run_id))?;
+            }
             match (&report.fault, report.status) {
                 (Some(fault), _) => write!(out, "{bad}broken{bad:#} at {fault}")?,
                 (None, Status::Whole) => {

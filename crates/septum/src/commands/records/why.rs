@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anstyle::Style;
 use septum_audit::{Decision, Glance, Lines, Record};
 use septum_policy::text::escape;
+use septum_run::authority::FAILED;
 use serde::Serialize;
 use toml::{Table, Value};
 
@@ -17,6 +18,7 @@ const MOST: usize = 10_000;
 const CAUTION: &str = "\
 # The workload chose what to ask for: keep only the lines that you mean to allow.
 # Add the entries to any lists that your policy already has.
+# A host without :PORT opens ports 80 and 443 only.
 ";
 
 #[derive(clap::Args)]
@@ -92,8 +94,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             write!(std::io::stdout(), "{CAUTION}{text}")?;
         }
     }
-    let beyond_policy =
-        tallies.iter().filter(|tally| tally.refusal.policy_line().is_none()).count();
+    let refusals = tallies.iter().map(|tally| &tally.refusal).filter(|it| !it.is_failure());
+    let beyond_policy = refusals.filter(|refusal| refusal.policy_line().is_none()).count();
     if args.policy && beyond_policy > 0 {
         report::remark(format_args!(
             "no added line would lift {beyond_policy} of the denials; see `septum why`"
@@ -124,7 +126,9 @@ impl Findings {
                     self.count(Refusal::of(record), record.seq);
                 }
             }
-            (None, _) if stopped_the_run => self.count(Refusal::of(record), record.seq),
+            (None, _) if stopped_the_run || is_failure(record) => {
+                self.count(Refusal::of(record), record.seq)
+            }
             (None, _) => {}
         }
     }
@@ -157,10 +161,18 @@ impl Refusal {
             capability: record.capability.clone(),
             resource: record.resource.clone(),
             operation: record.operation.clone(),
-            summary: record.summary(),
+            summary: match is_failure(record) {
+                true => record.resource.clone().unwrap_or_default(),
+                false => record.summary(),
+            },
             rule: record.rule.clone(),
             remedy: record.remedy.clone(),
         }
+    }
+
+    /// No other notice is listed.
+    fn is_failure(&self) -> bool {
+        self.event == "notice" && self.decision.is_none()
     }
 
     /// A remedy is either a line of policy or advice in words. A line with characters that a
@@ -169,6 +181,11 @@ impl Refusal {
         let line: Table = self.remedy.as_ref()?.parse().ok()?;
         line.iter().all(is_legible).then_some(line)
     }
+}
+
+/// An allowed request that came to nothing.
+fn is_failure(record: &Record) -> bool {
+    record.event == "notice" && record.outcome.as_deref() == Some(FAILED)
 }
 
 fn is_legible((key, value): (&String, &Value)) -> bool {
@@ -187,6 +204,7 @@ fn explain(tallies: &[Tally]) -> std::io::Result<()> {
         let (label, style) = match refusal.decision {
             Some("ask") => ("needs approval", super::style_of(Some(Decision::Ask))),
             Some(_) => ("denied", super::style_of(Some(Decision::Deny))),
+            None if refusal.is_failure() => (FAILED, super::style_of(Some(Decision::Ask))),
             None => ("stopped", super::style_of(Some(Decision::Deny))),
         };
         let topic = refusal.capability.as_ref().unwrap_or(&refusal.event);
