@@ -22,6 +22,7 @@ mod scan;
 mod stage;
 mod stray;
 mod transaction;
+mod undo;
 mod view;
 
 pub use change::{Class, State};

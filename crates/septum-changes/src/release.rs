@@ -8,13 +8,13 @@ use septum_project::Approved;
 
 use crate::Outcome;
 use crate::batch::Batch;
-use crate::change::{Change, Class, Side, State};
+use crate::change::{Change, Side, State};
 use crate::disk::stored::Sync;
-use crate::error::{Context, Error, Result, list, show};
+use crate::error::{Context, Error, Result, show};
 use crate::put::put;
 use crate::reconcile::{self, OnConflict};
 use crate::stage::{Stage, is_final};
-use crate::{renames, transaction};
+use crate::{renames, transaction, undo};
 
 /// Which changes to act on, and how.
 #[derive(Clone, Copy)]
@@ -22,6 +22,8 @@ pub struct Choice<'a> {
     /// Absolute paths, each with all beneath it. None at all means every change.
     pub paths: &'a [PathBuf],
     pub on_conflict: OnConflict,
+    /// Another run may have made commits on top of this one's, so an undo leaves git's objects.
+    pub built_on: bool,
     /// Is told the paths before they change. On an error they do not.
     pub announce: &'a dyn Fn(Action, &[PathBuf]) -> io::Result<()>,
 }
@@ -130,10 +132,12 @@ impl Stage {
         }
         pick(&mut batches, choice.paths, &[State::Applied], Side::Before)?;
         if batches.iter().filter(|batch| batch.has_picks()).count() > 1 {
-            self.check_all_steps(choice)?;
+            let mut trial = self.batches()?;
+            pick(&mut trial, choice.paths, &[State::Applied], Side::Before)?;
+            undo::check_steps(trial, choice)?;
         }
         for batch in batches.iter_mut().rev().filter(|batch| batch.has_picks()) {
-            prepare_undo(batch, choice.on_conflict)?;
+            undo::prepare(batch, choice)?;
             changed += announce(batch, Action::Undo, choice)?;
             batch.keep_copies(Side::Before, |change| change.picked)?;
             let all = choice.paths.is_empty() && batch.listed().any(|change| change.picked);
@@ -141,17 +145,6 @@ impl Stage {
             transaction::run(batch, Side::Before, State::Undone, &lock)?;
         }
         Ok(Done { action: Action::Undo, changed, outcome: Outcome::of(&mut batches) })
-    }
-
-    /// Refuses an undo that would get stuck after some of a run's steps.
-    fn check_all_steps(&self, choice: Choice) -> Result<()> {
-        let (mut batches, mut later) = (self.batches()?, HashSet::new());
-        pick(&mut batches, choice.paths, &[State::Applied], Side::Before)?;
-        batches.iter_mut().rev().try_for_each(|batch| {
-            let picked = batch.ledger.changes.iter_mut().filter(|change| change.picked);
-            picked.for_each(|change| change.picked = later.insert(change.key()));
-            prepare_undo(batch, choice.on_conflict)
-        })
     }
 
     fn final_batches(&self) -> Result<Vec<Batch<'_>>> {
@@ -218,56 +211,6 @@ fn prepare_apply(batch: &mut Batch, on_conflict: OnConflict) -> Result<()> {
         Some(refusal) if !batch.listed().any(|change| change.picked) => return Err(refusal),
         refusal => batch.remarks.extend(refusal.map(|refusal| refusal.to_string())),
     }
-    Ok(())
-}
-
-fn prepare_undo(batch: &mut Batch, on_conflict: OnConflict) -> Result<()> {
-    reconcile::refresh(batch, Side::After)?;
-    let is_edited = |change: &Change| change.picked && change.edited;
-    for at in 0..batch.changes().len() {
-        let change = &batch.changes()[at];
-        if !is_edited(change) {
-            continue;
-        }
-        let is_the_runs = || {
-            batch.copy(change, Side::After).is_some_and(|copy| {
-                change.leaf(Side::After).is_some_and(|now| now.size == copy.len() as u64)
-                    && batch.read(change, Side::After).is_ok_and(|now| now == copy)
-            })
-        };
-        if change.before.or(change.after).is_none() {
-            batch.ledger.changes[at].set_moot();
-        } else if !change.has_leaf() || is_the_runs() || reconcile::sides_agree(batch, change)? {
-            batch.ledger.changes[at].edited = false;
-        }
-    }
-    reconcile::spare_repositories(batch, on_conflict)?;
-    let in_use = batch.shown_where(|change| {
-        let stays = change.edited && change.class == Class::Ignored;
-        let at_stake = change.picked && !stays && on_conflict != OnConflict::Overwrite;
-        at_stake && reconcile::is_in_use(batch, change)
-    });
-    if !in_use.is_empty() {
-        return Err(Error::InUse(in_use));
-    }
-    if on_conflict == OnConflict::Overwrite {
-        let forced = batch.ledger.changes.iter_mut().filter(|change| is_edited(change));
-        forced.for_each(|change| (change.edited, change.written) = (false, None));
-    }
-    // Build output that was made again is no reason to refuse, and is not overwritten either.
-    let edited = batch.shown_where(|change| is_edited(change) && change.class != Class::Ignored);
-    if !edited.is_empty() {
-        return Err(Error::Edited(edited));
-    }
-    let rebuilt = batch.shown_where(is_edited);
-    if !rebuilt.is_empty() {
-        batch.remarks.push(format!(
-            "ignored files that were edited later stay as they are: {}",
-            list(&rebuilt)
-        ));
-    }
-    batch.ledger.changes.iter_mut().for_each(|change| change.picked &= !change.edited);
-    batch.close_picks(Side::Before);
     Ok(())
 }
 

@@ -172,7 +172,14 @@ impl Scan<'_> {
             let mut entries = self.upper.list(&change.path)?;
             entries.extend(self.expected.remove(&change.path).unwrap_or_default());
             if inside.real && !inside.merged {
-                entries.extend(self.real_entries(&change.path)?);
+                // What the host has put there since a checkpoint, the box has not deleted.
+                let is_settled = earlier.is_some_and(|earlier| earlier.inode == after.inode);
+                let is_later = |path: &RelPath| {
+                    let node = self.real.and_then(|real| real.stat(path).ok()?);
+                    node.is_some_and(|node| node.touched_since(self.stage.started))
+                };
+                let real = self.real_entries(&change.path)?.into_iter();
+                entries.extend(real.filter(|path| !is_settled || !is_later(path)));
             }
             entries.sort();
             entries.dedup();

@@ -54,6 +54,7 @@ pub enum Grant {
         /// See [`Request::target`].
         target: String,
         args: Option<Value>,
+        cwd: Option<String>,
         payload: Option<Payload>,
     },
 }
@@ -125,8 +126,8 @@ impl Lease {
 
     /// The lease that answers `request`, and its exact repeats, from now on.
     pub fn answering(request: &Request) -> Self {
-        let (args, payload) = (request.details.args.clone(), request.details.payload.clone());
-        let grant = Grant::Answered { target: request.target(), args, payload };
+        let crate::Details { args, cwd, payload, .. } = request.details.clone();
+        let grant = Grant::Answered { target: request.target(), args, cwd, payload };
         let lease = Self::new(request.capability, grant);
         Self { operations: vec![request.operation.clone()], ..lease }
     }
@@ -180,8 +181,8 @@ impl Lease {
             }
             Grant::Name(name) => name == resource,
             Grant::Tools => policy.mcp.offers(resource),
-            Grant::Answered { target, args, payload } => {
-                (args, payload) == (&details.args, &details.payload)
+            Grant::Answered { target, args, cwd, payload } => {
+                (args, cwd, payload) == (&details.args, &details.cwd, &details.payload)
                     && request.is_repeatable()
                     && *target == request.target()
             }

@@ -9,7 +9,7 @@ use septum_project::{Files, Host};
 use super::budget::{self, Budget, Spent};
 use super::{Gate, classify, examine, pass};
 use crate::batch::{Batch, Origin};
-use crate::change::{Change, Class, Side, State, prune};
+use crate::change::{Change, Class, Side, State, parents};
 use crate::copies::MAX_FILE;
 use crate::disk::{Copier, RelPath, Root, now, remove_tree, wait_past};
 use crate::error::{Context, Result};
@@ -125,11 +125,8 @@ impl Stage {
         scan::uppers(&mut batch)?;
         examine(&mut batch, &gate.policy.changes.protect)?;
         let mut changes = std::mem::take(&mut batch.ledger.changes);
-        let waits = |change: &Change| {
-            change.class == Class::Ignored && change.after.is_some() && !change.is_dir(Side::Before)
-        };
         changes.retain(|change| !self.is_kept(change.tree));
-        prune(&mut changes, |change| waits(change) || change.quiet && change.is_dir(Side::After));
+        leave_ignored(&mut changes);
         if changes.is_empty() {
             return Ok(Outcome::default());
         }
@@ -162,6 +159,22 @@ impl Stage {
         batch.save(crate::disk::stored::Sync::No)?;
         self.save().map(|()| outcome)
     }
+}
+
+/// Drops the changes to ignored files, but for those in a directory that has to go now.
+fn leave_ignored(changes: &mut Vec<Change>) {
+    let parents = parents(changes);
+    let is_due = |it: &Change| it.class != Class::Ignored && !(it.quiet && it.is_dir(Side::After));
+    let mut due: Vec<bool> = changes.iter().map(is_due).collect();
+    let pairs = || parents.iter().enumerate().filter_map(|(at, parent)| Some((at, (*parent)?)));
+    for (at, parent) in pairs().rev() {
+        due[parent] |= due[at];
+    }
+    for (at, parent) in pairs() {
+        due[at] |= due[parent] && !changes[parent].is_dir(Side::After);
+    }
+    let mut due = due.into_iter();
+    changes.retain(|_| due.next() == Some(true));
 }
 
 fn measure(budget: &Budget, batches: &[Batch]) -> Result<Spent> {

@@ -2,12 +2,14 @@
 
 use septum_project::{Host, Ignores, is_dependency, is_secret_name};
 
+use super::databases;
 use crate::batch::Batch;
-use crate::change::{Change, Side};
+use crate::change::{Change, Class, Side};
 use crate::disk::RelPath;
 
-const BUILT: [&[u8]; 9] =
-    [b"target", b"build", b"dist", b"out", b"obj", b"bin", b"coverage", b"tmp", b"__pycache__"];
+/// So is any directory with `cache` in its name.
+const BUILT: &str = "target build dist out obj bin coverage .build .next .nuxt .output .gradle .turbo \
+    .svelte-kit .angular .vite .dart_tool .stack-work _build";
 const DATABASES: [&[u8]; 4] = [b".db", b".sqlite", b".sqlite3", b".duckdb"];
 
 #[derive(PartialEq)]
@@ -20,12 +22,10 @@ pub(super) enum Worth {
 }
 
 pub(super) fn worth(batch: &Batch, change: &Change) -> Worth {
-    let (path, dir) = (change.path.as_path(), change.path.parent().unwrap_or_default());
-    if is_dependency(path) {
-        Worth::Output
-    } else if is_secret_name(path) || is_nested_work(batch, change) {
+    let path = change.path.as_path();
+    if !is_dependency(path) && (is_secret_name(path) || is_nested_work(batch, change)) {
         Worth::Precious
-    } else if dir.names().any(|name| BUILT.contains(&name) || name.starts_with(b".")) {
+    } else if is_output(change) {
         Worth::Output
     } else if DATABASES.iter().any(|ending| change.path.name().ends_with(ending)) {
         Worth::Precious
@@ -34,12 +34,24 @@ pub(super) fn worth(batch: &Batch, change: &Change) -> Worth {
     }
 }
 
+pub(super) fn is_output(change: &Change) -> bool {
+    let is_built = |name: &[u8]| {
+        BUILT.split(' ').any(|built| built.as_bytes() == name)
+            || name.windows(5).any(|part| part == b"cache")
+    };
+    change.class == Class::Ignored
+        && (is_dependency(change.path.as_path())
+            || change.path.split().0.split(|byte| *byte == b'/').any(is_built))
+}
+
 /// Whether the run has only deleted it, so that the host's edit can count as having come later.
 pub(super) fn is_only_deleted(batch: &Batch, change: &Change) -> bool {
     let makes_room = |path: RelPath| {
         batch.get(change.tree, &path).is_none_or(|above| above.leaf(Side::After).is_none())
     };
-    change.after.is_none() && change.path.lineage().all(makes_room)
+    change.after.is_none()
+        && databases::of_journal(batch, change).is_none()
+        && change.path.lineage().all(makes_room)
 }
 
 fn is_nested_work(batch: &Batch, change: &Change) -> bool {

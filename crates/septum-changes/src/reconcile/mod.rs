@@ -1,6 +1,7 @@
 //! Brings a run's changes together with the edits that the host made meanwhile.
 
 pub(crate) mod base;
+pub(crate) mod databases;
 mod ignored;
 mod refresh;
 mod refs;
@@ -46,6 +47,7 @@ enum Answer {
 /// for the picked ones.
 pub(crate) fn resolve(batch: &mut Batch, on_conflict: OnConflict) -> Result<()> {
     unite_repositories(batch)?;
+    databases::add_journals(batch, Side::Before)?;
     let mut replaced = Vec::new();
     for at in 0..batch.changes().len() {
         let change = &mut batch.ledger.changes[at];
@@ -133,6 +135,9 @@ fn answer(batch: &Batch, change: &Change, on_conflict: OnConflict) -> Result<Ans
     }
     if worth == Some(Worth::Output) {
         return Ok(Answer::Run);
+    }
+    if databases::of_journal(batch, change).is_some() {
+        return Ok(Answer::Conflict);
     }
     let text = |side| {
         let small = change

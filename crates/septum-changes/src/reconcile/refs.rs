@@ -1,9 +1,9 @@
 //! Moves refs by compare-and-swap. The commits of a run that lost stay under `refs/septum/`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use septum_policy::text::escape;
-use septum_project::{Files, ObjectId};
+use septum_project::{Files, Git, Host, ObjectId};
 
 use super::repository::Repository;
 use crate::batch::Batch;
@@ -15,9 +15,9 @@ use crate::view::View;
 const STASH: &str = "refs/stash";
 const MAX_STASHES: usize = 100;
 
-/// Returns whether the run lost the branch that the host has checked out. That one is not deleted
-/// if the host is `working` on it.
-pub(super) fn swap(batch: &mut Batch, repository: &Repository, working: bool) -> Result<bool> {
+/// Returns whether the run lost the branch that the host has checked out. A branch that the host is
+/// working on neither moves nor goes.
+pub(super) fn swap(batch: &mut Batch, repository: &Repository, restaged: bool) -> Result<bool> {
     let (common, packed) = (&repository.common, repository.common.join("packed-refs"));
     let repacks = pending(batch, repository, &packed).is_some();
     let mut names: Vec<String> = (repository.changes(batch))
@@ -38,12 +38,15 @@ pub(super) fn swap(batch: &mut Batch, repository: &Repository, working: bool) ->
     let is_on = |name: &str, side, packed: &BTreeMap<_, _>| {
         packed.contains_key(name) || !text(batch, repository, &common.join(name), side).is_empty()
     };
-    let spared = head.clone().filter(|name| {
-        working && is_on(name, Side::Before, &host_packed) && !is_on(name, Side::After, &run_packed)
-    });
+    let mut taken = taken_up(batch, repository)?;
+    taken.extend(head.clone().filter(|_| restaged));
+    let is_deleted = |name: &&String| {
+        is_on(name, Side::Before, &host_packed) && !is_on(name, Side::After, &run_packed)
+    };
+    let spared: Vec<String> = taken.iter().filter(is_deleted).cloned().collect();
     let repacked = is_touched(batch, repository, &packed)?
-        || spared.as_ref().is_some_and(|name| host_packed.contains_key(name));
-    if let Some(name) = &spared {
+        || spared.iter().any(|name| host_packed.contains_key(name));
+    for name in &spared {
         let remark = format!("the run deleted {name}, which stays: the host has it checked out");
         batch.remarks.push(escape(&remark).into());
         names.push(name.clone());
@@ -59,15 +62,20 @@ pub(super) fn swap(batch: &mut Batch, repository: &Repository, working: bool) ->
             pending(batch, repository, &path).is_some().then(|| loose(Side::After)).flatten();
         let (host_loose, is_written) = (loose(Side::Before), written.is_some());
         // The host's `packed-refs` stays, so what the run has only there or deleted there is void.
-        let void = repacks && repacked && !is_written || spared.as_ref() == Some(&name);
-        let contested =
-            void || is_touched(batch, repository, &path)? || repacked && host_loose.is_none();
+        let void = repacks && repacked && !is_written || spared.contains(&name);
+        let is_hosts = is_written && taken.contains(&name)
+            || name == STASH && is_touched(batch, repository, &log_of(repository, &name))?;
+        let contested = void
+            || is_hosts
+            || is_touched(batch, repository, &path)?
+            || repacked && host_loose.is_none();
         let ours = written.or_else(|| run_packed.get(&name).cloned());
         let theirs = host_loose.or_else(|| host_packed.get(&name).cloned());
         if !contested {
             continue;
         }
         if is_written
+            && !is_hosts
             && theirs != ours
             && theirs.as_ref().is_none_or(|id| built_on(batch, repository, &name, id))
         {
@@ -88,13 +96,25 @@ pub(super) fn swap(batch: &mut Batch, repository: &Repository, working: bool) ->
     Ok(lost_head)
 }
 
+/// The branches that the host has checked out or begun to rebase during the run, in any work tree.
+fn taken_up(batch: &Batch, repository: &Repository) -> Result<BTreeSet<String>> {
+    let (common, mut names) = (&repository.common, BTreeSet::new());
+    let linked = batch.real(repository.tree)?.list(&common.join("worktrees")).unwrap_or_default();
+    for dir in linked.iter().chain([common]) {
+        for file in ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name"] {
+            if is_touched(batch, repository, &dir.join(file))? {
+                let text = text(batch, repository, &dir.join(file), Side::Before);
+                names.insert(text.trim_start_matches("ref: ").to_owned());
+            }
+        }
+    }
+    names.retain(|name| is_name(name));
+    Ok(names)
+}
+
 /// Keeps the run's commits that the host's checkout leaves no room for: those on a detached `HEAD`
-/// and, `with_branch`, those on the host's branch.
-pub(super) fn spare_head(
-    batch: &mut Batch,
-    repository: &Repository,
-    with_branch: bool,
-) -> Result<()> {
+/// and those on the host's branch.
+pub(super) fn spare_head(batch: &mut Batch, repository: &Repository) -> Result<()> {
     let head = repository.dir.join("HEAD");
     let written = |batch: &Batch, path: &RelPath| {
         pending(batch, repository, path).map(|_| text(batch, repository, path, Side::After))
@@ -102,7 +122,7 @@ pub(super) fn spare_head(
     if let Some(id) = written(batch, &head) {
         rescue(batch, repository, "HEAD", &id)?;
     }
-    match head_of(batch, repository).filter(|_| with_branch) {
+    match head_of(batch, repository) {
         Some(name) => {
             give_up(batch, repository, &name, written(batch, &repository.common.join(&name)))
         }
@@ -154,18 +174,20 @@ fn give_up(
     for path in [repository.common.join(name), log_of(repository, name)] {
         edit(batch, repository, &path, Change::set_moot);
     }
-    // What a remote has can be fetched again.
-    let ours = ours.filter(|_| !name.starts_with("refs/remotes/"));
+    // What a remote has can be fetched again, and what the host's own reflog has is not the run's.
+    let known = text(batch, repository, &log_of(repository, name), Side::Before);
+    let ours = ours.filter(|id| !name.starts_with("refs/remotes/") && !known.contains(id));
     ours.map_or(Ok(()), |id| rescue(batch, repository, name, &id))
 }
 
 /// All stashes but the latest are known only to the reflog.
 fn rescue_older_stashes(batch: &mut Batch, repository: &Repository) -> Result<()> {
-    let log = log_of(repository, STASH);
-    let [host, run] = [Side::Before, Side::After].map(|side| text(batch, repository, &log, side));
-    let ids = run.lines().rev().filter_map(|line| line.split(' ').nth(1)).enumerate().skip(1);
+    let log = text(batch, repository, &log_of(repository, STASH), Side::After);
+    let Some(host) = Git::open(&Host, &repository.work_tree)? else { return Ok(()) };
+    let is_new = |id| ObjectId::from_hex(id).is_some_and(|id| matches!(host.object(&id), Ok(None)));
+    let ids = log.lines().rev().filter_map(|line| line.split(' ').nth(1)).enumerate().skip(1);
     ids.take(MAX_STASHES)
-        .filter(|(_, id)| !host.contains(id))
+        .filter(|(_, id)| is_new(*id))
         .try_for_each(|(age, id)| rescue(batch, repository, &format!("{STASH}-{age}"), id))
 }
 
@@ -233,7 +255,7 @@ fn edit(batch: &mut Batch, repository: &Repository, path: &RelPath, edit: impl F
 fn text(batch: &Batch, repository: &Repository, path: &RelPath, side: Side) -> String {
     let full = batch.stage.trees()[repository.tree].real.join(path.as_path());
     let content = match side {
-        Side::Before => septum_project::Host.read(&full),
+        Side::Before => Host.read(&full),
         Side::After => View(batch, side).read(&full),
     };
     String::from_utf8_lossy(&content.ok().flatten().unwrap_or_default()).trim().into()

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use septum_project::{Git, GitDirs, Host};
 
 use super::{OnConflict, refs, reftables};
+use crate::Choice;
 use crate::batch::Batch;
 use crate::change::{Change, Class, Side, State};
 use crate::disk::{Node, RelPath};
@@ -47,13 +48,13 @@ pub(crate) fn unite_repositories(batch: &mut Batch) -> Result<()> {
     for repository in Repository::all(batch) {
         let restaged = repository.restaged(batch, Side::Before);
         let head_moved = refs::is_touched(batch, &repository, &repository.dir.join("HEAD"))?;
-        let lost = refs::swap(batch, &repository, head_moved || restaged)?
+        let lost = refs::swap(batch, &repository, restaged)?
             || reftables::are_contested(batch, &repository);
         let changed = |name| repository.own(batch, name).is_some_and(Change::is_pending);
         let switched = head_moved && (changed("HEAD") || changed("index"))
             || changed("HEAD") && refs::has_committed(batch, &repository)?;
         if lost || switched || restaged && changed("index") {
-            repository.leave_checkout(batch, restaged || lost)?;
+            repository.leave_checkout(batch)?;
         }
         let objects = repository.common.join("objects");
         let removes = |change: &Change| {
@@ -78,13 +79,14 @@ pub(crate) fn unite_repositories(batch: &mut Batch) -> Result<()> {
 }
 
 /// Before undoing: a refreshed index is no edit, and objects stay if anything new may need them.
-pub(crate) fn spare_repositories(batch: &mut Batch, on_conflict: OnConflict) -> Result<()> {
+pub(crate) fn spare_repositories(batch: &mut Batch, choice: Choice) -> Result<()> {
     for repository in Repository::all(batch) {
         repository.restaged(batch, Side::After);
-        if on_conflict == OnConflict::Overwrite {
+        if choice.on_conflict == OnConflict::Overwrite {
             reftables::spare(batch, &repository);
         }
-        let (objects, in_use) = (repository.common.join("objects"), repository.is_in_use(batch)?);
+        let objects = repository.common.join("objects");
+        let in_use = choice.built_on || repository.is_in_use(batch)?;
         for at in repository.range(batch) {
             let change = &mut batch.ledger.changes[at];
             let expendable = [&repository.dir, &repository.common]
@@ -155,9 +157,9 @@ impl Repository {
 
     /// Drops the run's changes to the index, `HEAD` and the branch that the host has checked out:
     /// they only make sense together.
-    fn leave_checkout(&self, batch: &mut Batch, with_branch: bool) -> Result<()> {
+    fn leave_checkout(&self, batch: &mut Batch) -> Result<()> {
         let at_stake = reftables::at_stake(batch, self)?;
-        refs::spare_head(batch, self, with_branch)?;
+        refs::spare_head(batch, self)?;
         for at in self.range(batch) {
             let change = &mut batch.ledger.changes[at];
             let is_own = change.path.within(&self.dir) && !is_among(&SHARED, &self.dir, change);

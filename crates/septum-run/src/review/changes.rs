@@ -77,7 +77,8 @@ impl<'a> Changes<'a> {
                 .try_for_each(|paths| log.append(&record(paths)))
                 .map_err(io::Error::other)
         };
-        let choice = Choice { paths, on_conflict, announce: &announce };
+        let built_on = action == Action::Undo && self.may_be_built_on()?;
+        let choice = Choice { paths, on_conflict, built_on, announce: &announce };
         let done = match action {
             Action::Apply | Action::Redo => stage.apply(choice),
             Action::Discard => stage.discard(choice),
@@ -100,5 +101,12 @@ impl<'a> Changes<'a> {
         }
         note_size(self.run, &done.outcome)?;
         Ok(recorded.map(|()| done)?)
+    }
+
+    /// Whether a run that has seen these changes is still going, or has changes held.
+    fn may_be_built_on(&self) -> Result<bool> {
+        let own = self.run.meta();
+        let (open, _) = self.run.store().recent(0, Some(&own.project))?;
+        Ok(open.iter().any(|run| run.meta().ended.is_none_or(|end| Some(end) > own.ended)))
     }
 }

@@ -150,6 +150,8 @@ fn a_log_that_the_host_has_open_loses_no_line() {
     let undone = "septum run -- sh -c 'echo 3 >> log'; exec 3>> log; septum undo || echo 4 >&3";
     scene.sh(undone).says("a program on the host has open for writing: log");
     assert_eq!(scene.sh("cat log").ok(), "1\n2\n3\n4");
+    let moved = "mkdir d; exec 3> d/log; septum run -- mv d e; echo 5 >&3; cat d/log";
+    assert_eq!(scene.sh(moved).exits(0).says("held d/log").out.trim(), "5");
 }
 
 #[test]
@@ -160,12 +162,13 @@ fn no_edit_of_an_ignored_file_goes_unnoticed_unless_a_tool_made_it() {
         ("echo run > notes", "echo host > notes", "notes", "run", "brings yours back: notes"),
         ("echo A=1 > .env", "echo KEY=fake > .env", ".env", "KEY=fake", "held .env: conflicts"),
         ("echo run > x.db; touch x.db-wal", "echo host > x.db", "x.db*", "host", "held x.db-wal"),
+        ("echo run > .d/x.db", "echo host > .d/x.db", ".d/x.db", "host", "held .d/x.db"),
         ("echo run > sub/f", "echo host > sub/f", "sub/f", "host", "held sub/f: conflicts"),
     ];
     for (inside, outside, path, expected, said) in cases {
         let scene = numbered();
         scene.write(".git/info/exclude", "notes\n.env\nx.db*\nsub\n");
-        scene.sh("git init -q sub; mkdir out; echo old | tee notes sub/f > out/o").ok();
+        scene.sh("git init -q sub; mkdir out .d; echo old | tee notes sub/f > out/o").ok();
         let ran = beside(&scene, &[], &format!("{inside}; touch c"), outside);
         ran.exits(0).says(said);
         assert_eq!(ran.err.is_empty(), said.is_empty(), "{inside}: {ran:?}");
@@ -210,4 +213,37 @@ fn what_merge_cannot_settle_is_not_sent_back_to_it() {
     beside(&scene, &[], "rm a", "echo host >> a").exits(123);
     let ran = scene.septum(&["apply", "--merge"]);
     assert!(!ran.exits(1).says("both sides still have").err.contains("--merge"));
+}
+
+#[test]
+fn a_database_and_its_journal_are_never_from_different_sides() {
+    let sql = "import os, sqlite3, sys
+db = sqlite3.connect('x.db', isolation_level=None)
+for statement in sys.argv[2:]: print(*(row[0] for row in db.execute(statement)), end=' ')
+sys.stdout.flush()
+os._exit(0) if sys.argv[1] == 'killed' else db.close()";
+    let (run, host) = (
+        "python3 sql.py closed 'create table u(n)'",
+        "python3 sql.py killed 'insert into t values (zeroblob(9000))'",
+    );
+    let (start, stop) = ("r=$(septum start); septum exec $r --", "septum stop $r");
+    let cases = [
+        (format!("septum run -- {run}; {host}; septum undo"), "t u 1"),
+        (format!("septum run -- {run}; {host}; septum undo --force"), "t 0"),
+        (format!("{start} {run}; {host}; {stop}; septum apply"), "t 1"),
+        (format!("{start} {run}; {host}; {stop}; septum apply --force"), "t u 0"),
+        (format!("{host}; {start} {run}; sleep 0.1; {host}; {stop}"), "t 2"),
+        (format!("{host}; {start} {run}; septum step; cp x.db* ..; {stop}; cp ../x.db* ."), "1"),
+    ];
+    for ((script, expected), ignored) in cases.iter().flat_map(|it| [(it, ""), (it, "x.db*")]) {
+        let scene = numbered();
+        scene.write("sql.py", sql);
+        scene.write(".git/info/exclude", ignored);
+        scene.sh("python3 sql.py closed 'pragma journal_mode=wal' 'create table t(n)'").ok();
+        scene.sh(&format!("set +e; {script}"));
+        let state = "python3 sql.py closed 'select name from sqlite_master' 'select count(*) from t' \
+            'pragma integrity_check'";
+        let state = scene.sh(state).ok().trim().to_owned();
+        assert!(state.ends_with(&format!("{expected} ok")), "{script}; {ignored}: {state}");
+    }
 }

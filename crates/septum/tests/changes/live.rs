@@ -70,3 +70,13 @@ fn the_snapshot_does_not_grow_with_the_number_of_runs() {
         scene.sh("du -sk ~/.local/state/septum/projects | cut -f1").ok().parse::<u32>().unwrap();
     assert!((1000..2500).contains(&size), "{size} KiB");
 }
+
+#[test]
+fn undo_leaves_the_persons_secrets_and_the_ignored_files_that_they_are_writing() {
+    let scene = crate::numbered();
+    scene.sh("mkdir out; echo TOKEN=fake-first-token > .env").ok();
+    crate::beside(&scene, &["--live"], "rm a", "echo MORE=fake-other >> .env; echo 1 > out/log")
+        .exits(0);
+    scene.sh("exec 3>> out/log; septum undo --yes").exits(0).says("secrets stay").says("out/log");
+    assert_eq!(scene.sh("test -e a && grep -c fake .env && cat out/log").ok(), "2\n1");
+}

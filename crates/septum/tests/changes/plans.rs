@@ -159,3 +159,26 @@ fn a_second_stop_ends_a_check_that_hangs() {
     scene.septum(&["stop"]).exits(123);
     first.wait().exits(123);
 }
+
+#[test]
+fn an_undo_that_an_edit_between_steps_stops_changes_nothing() {
+    let scene = crate::numbered();
+    let run = scene.start(&[]);
+    scene.exec(&run, "sed -i 1s/.*/one/ a").ok();
+    scene.sh("septum step; sleep 0.1; sed -i 10s/.*/host/ a").exits(0);
+    scene.exec(&run, "sed -i 20s/.*/two/ a; touch new").ok();
+    scene.sh("septum stop; septum undo").exits(1).says("edited on the host since: a");
+    assert_eq!(scene.sh("grep '[a-z]' a new -h").ok(), "one\nhost\ntwo");
+}
+
+#[test]
+fn a_step_leaves_moves_of_ignored_files_whole_and_its_directories_to_the_host() {
+    let scene = crate::numbered();
+    scene.sh("mkdir -p d gone/out out; touch d/x gone/f gone/out/o out/x").ok();
+    let run = scene.start(&[]);
+    scene.exec(&run, "mv out/x out/y; rm -r d gone; mkdir d; echo run > d/x").ok();
+    let stepped = scene.sh("septum step > /dev/null; sleep 0.1; touch d/mine; echo * out/*");
+    assert_eq!(stepped.exits(0).out.trim(), "a b d out out/x");
+    scene.septum(&["stop", &run]).ok();
+    assert_eq!(scene.sh("echo d/* out/*").ok(), "d/mine d/x out/y");
+}

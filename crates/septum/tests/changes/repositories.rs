@@ -220,3 +220,41 @@ fn stand_ins_that_a_run_commits_are_named() {
         ran.exits(0).says("git now tracks .env with stand-ins");
     }
 }
+
+#[test]
+fn a_branch_that_the_host_takes_up_meanwhile_does_not_move_under_it() {
+    let on_f = format!("git switch -q f; {COMMIT}; git switch -q main");
+    let rebase = "GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD 2> /dev/null";
+    let cases = [
+        (COMMIT, rebase, "git rebase --abort"),
+        (COMMIT, "git switch -qc x; git switch -q main", "true"),
+        (&on_f, "git switch -q f", "true"),
+        (&on_f, "git worktree add -q ../tree f", "cd ../tree"),
+    ];
+    for (inside, outside, then) in cases {
+        let scene = numbered();
+        scene.sh("git branch f").ok();
+        beside(&scene, &[], inside, outside).exits(0).says("refs/septum/");
+        let state = format!("{then}; git diff --cached --quiet && git log --format=%s");
+        assert_eq!(scene.sh(&state).ok(), "first", "{outside}");
+        assert_eq!(tips(&scene, "refs/septum"), "run", "{outside}");
+    }
+}
+
+#[test]
+fn undo_keeps_the_objects_that_a_held_run_has_built_on() {
+    let scene = numbered();
+    scene.run_with(&["--name", "one"], COMMIT).ok();
+    scene.run_with(&["--name", "two", "--hold"], "echo two > b; git commit -qam two").exits(0);
+    scene.sh("septum undo one && septum apply two").exits(0);
+    assert_eq!(tips(&scene, "refs/heads refs/septum"), "first\ntwo");
+}
+
+#[test]
+fn a_stash_that_the_host_drops_meanwhile_stays_dropped() {
+    let scene = numbered();
+    scene.sh("for name in one two; do echo $name > a; git stash -qm $name; done").ok();
+    beside(&scene, &[], "echo run > a; git stash -qm run", "git stash drop -q stash@{1}").exits(0);
+    assert_eq!(scene.sh("git stash list --format=%s").ok(), "On main: two");
+    assert_eq!(tips(&scene, "refs/septum"), "On main: run");
+}
