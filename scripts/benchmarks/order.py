@@ -17,6 +17,7 @@ SECTIONS { .text.start : {
 FOOTER = "} } INSERT BEFORE .text;\n"
 # What is sampled, the most pressing first.
 WORK = [
+    "septum run -- sh -c 'for n in $(seq 20000); do /bin/true; done'",
     "for n in $(seq 3000); do septum run -- true; done",
     "run=$(septum start); for n in $(seq 3000); do septum exec $run -- true; done; septum stop",
     "for n in $(seq 1000); do septum run --allow-net 'GET example.test' -- true; done",

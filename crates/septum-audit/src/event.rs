@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use jiff::Timestamp;
+use jiff::fmt::temporal::DateTimePrinter;
 use serde::{Deserialize, Serialize};
 use serde_json::ser::Formatter;
 use serde_json::{Value, json};
@@ -90,9 +91,10 @@ impl Event {
     }
 
     pub(crate) fn write(&self, out: &mut Vec<u8>, identity: &Identity, seq: u64, timestamp: &str) {
-        field(out, "audit_id", &format!("{}-{seq}", identity.run_id));
-        field(out, "timestamp", timestamp);
-        field(out, "run_id", &identity.run_id);
+        let audit_id = [&identity.run_id, "-", itoa::Buffer::new().format(seq)].concat();
+        text(out, "audit_id", Some(&audit_id));
+        text(out, "timestamp", Some(timestamp));
+        text(out, "run_id", Some(&identity.run_id));
         field(out, "event", &self.kind);
         field(out, "decision", &self.decision);
         for (name, value) in [
@@ -153,7 +155,8 @@ pub fn write_ascii(mut out: impl Write, json: &str) -> io::Result<()> {
 }
 
 pub(crate) fn now() -> String {
-    format!("{:.6}", Timestamp::now())
+    const PRINTER: DateTimePrinter = DateTimePrinter::new().precision(Some(6));
+    PRINTER.timestamp_to_string(&Timestamp::now())
 }
 
 pub(crate) fn field<T: Serialize + ?Sized>(out: &mut Vec<u8>, name: &str, value: &T) {
@@ -169,8 +172,16 @@ fn text(out: &mut Vec<u8>, name: &str, value: Option<&str>) {
             let kept = &long[..long.floor_char_boundary(MAX_TEXT)];
             field(out, name, &format!("{kept}… ({} more bytes)", long.len() - kept.len()));
         }
+        // Most text is plain, and an exec waits for its record.
+        Some(plain) if plain.bytes().fold(true, |all, byte| all & is_plain(byte)) => {
+            crate::frame::put(out, name, plain.as_bytes());
+        }
         _ => field(out, name, &value),
     }
+}
+
+fn is_plain(byte: u8) -> bool {
+    (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\')
 }
 
 fn detail(out: &mut Vec<u8>, value: &Value) {

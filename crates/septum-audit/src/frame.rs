@@ -88,7 +88,8 @@ impl Head {
     }
 
     fn next_prefix(&self) -> String {
-        format!("{{\"v\":{VERSION},\"seq\":{}", self.seq + 1)
+        let [mut version, mut seq] = [itoa::Buffer::new(); 2];
+        [r#"{"v":"#, version.format(VERSION), r#","seq":"#, seq.format(self.seq + 1)].concat()
     }
 }
 
@@ -155,8 +156,9 @@ impl fmt::Display for Flaw {
     }
 }
 
-fn put(out: &mut Vec<u8>, name: &str, digits: &[u8]) {
-    for part in [b",\"", name.as_bytes(), b"\":\"", digits, b"\""] {
+/// Adds a field whose text needs no escapes.
+pub(crate) fn put(out: &mut Vec<u8>, name: &str, text: &[u8]) {
+    for part in [b",\"", name.as_bytes(), b"\":\"", text, b"\""] {
         out.extend_from_slice(part);
     }
 }

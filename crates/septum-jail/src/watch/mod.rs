@@ -57,10 +57,10 @@ impl Listener {
     /// Waits for a call, or for `other` to be readable. `None` once every process under the filter
     /// has gone.
     pub fn wait(&self, other: Option<BorrowedFd>) -> io::Result<Option<Ready>> {
-        let watched = [self.fd.as_fd()].into_iter().chain(other);
-        let mut polled: Vec<PollFd> =
-            watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        rustix::io::retry_on_intr(|| poll(&mut polled, None))?;
+        let watched = [self.fd.as_fd(), other.unwrap_or(self.fd.as_fd())];
+        let mut polled = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let polled = &mut polled[..1 + usize::from(other.is_some())];
+        rustix::io::retry_on_intr(|| poll(polled, None))?;
         let calls = polled[0].revents();
         if calls.contains(PollFlags::HUP) {
             return Ok(None);

@@ -26,7 +26,7 @@ impl Authority {
         let mut event = Event {
             kind: Kind::Decision,
             subject: (subject != Subject::RUN).then(|| self.subject_name(subject.id)),
-            capability: Some(request.capability.to_string()),
+            capability: Some(request.capability.as_str().into()),
             resource: Some(request.resource.clone()),
             operation: Some(request.operation.clone()),
             request_digest: Some(request.digest()),
@@ -79,6 +79,7 @@ fn detail(request: &Request) -> Option<Value> {
         ("exit_code", details.exit_code.map(Value::from)),
         ("host", details.host.as_deref().filter(|_| secret).map(Value::from)),
     ];
-    let given = fields.into_iter().filter_map(|(name, value)| value.map(|v| (name.to_owned(), v)));
-    Some(given.collect::<Map<_, _>>()).filter(|fields| !fields.is_empty()).map(Value::Object)
+    let mut given = Map::new();
+    given.extend(fields.into_iter().filter_map(|(name, value)| value.map(|v| (name.into(), v))));
+    (!given.is_empty()).then_some(Value::Object(given))
 }
