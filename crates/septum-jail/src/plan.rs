@@ -97,6 +97,8 @@ pub enum Mount {
     },
     Proc,
     Devpts,
+    /// The box's POSIX message queues. Landlock can allow them only by way of a mount.
+    Queues,
 }
 
 /// A change to a box that is up. Absolute paths are the box's, and relative ones lie in

@@ -40,6 +40,7 @@ pub fn secret_files(bytes: &[u8]) {
         Format::Opaque,
         Format::Data,
         Format::Source,
+        Format::Document,
     ] {
         format.restore(path, real, edited);
         format.mask(path, real, edited);

@@ -37,6 +37,7 @@ const TOOLS: [(&str, Option<&str>); 10] = [
     (".m2/settings.xml", None),
 ];
 
+const INCLUDED: &str = ".config/git/included-";
 const SIGNER: &str = ".config/git/septum-signer";
 const SIGNER_SCRIPT: &str = "#!/bin/sh
 echo 'septum: git wants to sign this, but your signing key is outside the sandbox.' >&2
@@ -89,7 +90,7 @@ fn git_settings(home: &Path, root: &Path, staged: Option<&Survey>, env: Env) -> 
     let mut files = Vec::new();
     // Plain includes are folded in. Each conditional one gets a file, and git judges its condition in the box.
     let name = |condition: Option<usize>| {
-        condition.map_or(".gitconfig".into(), |at| format!(".config/git/included-{at}"))
+        condition.map_or(".gitconfig".into(), |at| format!("{INCLUDED}{at}"))
     };
     let mut configs = BTreeMap::<_, Vec<Entry>>::new();
     for (at, Setting { entry, condition }) in user.settings.iter().enumerate() {
@@ -145,6 +146,19 @@ fn git_settings(home: &Path, root: &Path, staged: Option<&Survey>, env: Env) -> 
     files
 }
 
+/// The directories of hooks and templates that git's settings among `files` name.
+pub fn git_directories(files: &[HomeFile], home: &Path) -> Vec<PathBuf> {
+    let names_one = |file: &&HomeFile| {
+        (file.path == Path::new(".gitconfig") || as_bytes(&file.path).starts_with_str(INCLUDED))
+            && ["hookspath", "templatedir"].iter().any(|name| file.bytes.contains_str(name))
+    };
+    (files.iter().filter(names_one))
+        .flat_map(|file| config::parse(&file.bytes).unwrap_or_default())
+        .filter(|entry| entry.is("core.hookspath") || entry.is("init.templatedir"))
+        .map(|entry| entry.path(Path::new(""), home))
+        .collect()
+}
+
 /// Settings that hold a credential, fetch one, or name a service that the box cannot reach.
 fn needs_the_host(entry: &Entry) -> bool {
     matches!(
@@ -169,7 +183,9 @@ fn render(entries: &[Entry]) -> Vec<u8> {
     let (mut text, mut section) = (Vec::new(), Vec::new());
     for entry in entries {
         let (header, line) = entry.render();
-        let (header, line) = (strip(&header), strip(&line));
+        // Together, since the section says whether a name such as `auth` is an alias.
+        let (both, header) = (strip(&[&*header, &line].concat()), strip(&header));
+        let line = both.strip_prefix(&*header).unwrap_or_default();
         if header.is_empty() || line.is_empty() {
             continue;
         }

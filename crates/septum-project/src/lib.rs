@@ -27,10 +27,11 @@ pub use files::{Files, Host, Kind};
 pub use git::{
     Git, GitDirs, Ignores, Index, IndexEntry, Object, ObjectId, ObjectKind, TreeChange, reftable,
 };
-pub use home::{HomeFile, home_settings};
+pub use home::{HomeFile, git_directories, home_settings};
 pub use overlay::Overlay;
 pub use project::Project;
 pub use protect::{Approved, Hold, Protection, Reader, Scene, is_dependency, protected_paths};
-pub use standin::settings::without_logins;
-pub use standin::{MARK as STAND_IN_MARK, has_stand_in, is_secret_name};
+pub use standin::{
+    MARK as STAND_IN_MARK, has_stand_in, is_secret_anywhere, is_secret_name, without_credentials,
+};
 pub use survey::{Secret, Shim, ShimKind, Survey, SurveyOptions, survey};

@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
+
 use crate::error::{Context, Error, Result, shown};
-use crate::files::{Files, Host, Kind, stat};
+use crate::files::{Files, Host, Kind, as_path, stat};
 use crate::git::GitDirs;
+use crate::git::dirs::{has_repository_shape, read_pointer};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Project {
@@ -13,8 +16,8 @@ pub struct Project {
     /// The repository of a linked worktree or submodule, when it lies outside `root`. It is staged and
     /// surveyed like the project.
     pub git_dir: Option<PathBuf>,
-    /// Why git will not work in the box, if that is so.
-    pub remark: Option<String>,
+    /// Whether `root/.git` names a directory that does not name `root` in return.
+    pub points_astray: bool,
 }
 
 impl Project {
@@ -29,24 +32,59 @@ impl Project {
         }
         for dir in cwd.ancestors().take_while(|dir| !too_wide(dir)) {
             let Some(kind) = repository_mark(dir, &cwd)? else { continue };
-            let mut project = Self { root: dir.to_owned(), git_dir: None, remark: None };
+            let mut project = Self { root: dir.to_owned(), git_dir: None, points_astray: false };
             if kind == Kind::Dir {
                 return Ok(project);
             }
             match GitDirs::of(&Host, dir)? {
                 Some(git) if git.common.starts_with(dir) => {}
                 Some(git) if !too_wide(&git.common) => project.git_dir = Some(git.common),
-                _ => {
-                    let pointer = shown(&dir.join(".git"));
-                    project.remark = Some(format!(
-                        "{pointer} names a git directory that does not point back, so the box will not see it; \
-                         run `git worktree repair`, or grant it with --write"
-                    ));
-                }
+                _ => project.points_astray = true,
             }
             return Ok(project);
         }
-        Ok(Self { root: cwd, git_dir: None, remark: None })
+        Ok(Self { root: cwd, git_dir: None, points_astray: false })
+    }
+
+    /// Why git will not work in a box that shows the project and the paths `granted`.
+    pub fn remarks<'a>(&self, granted: impl Iterator<Item = &'a PathBuf> + Clone) -> Vec<String> {
+        let is_granted = |path: &Path| {
+            granted.clone().flat_map(|path| path.canonicalize()).any(|real| path.starts_with(real))
+        };
+        let is_own =
+            |path: &Path| self.git_dir.iter().chain([&self.root]).any(|it| path.starts_with(it));
+        let mark = self.root.join(".git");
+        if self.points_astray {
+            let target = read_pointer(&Host, &mark, "gitdir: ").ok().flatten();
+            let is_whole = |dir: &Path| {
+                dir.join("objects").exists() && has_repository_shape(&Host, dir).unwrap_or(false)
+            };
+            let remedy = match target {
+                Some(dir) if is_granted(&dir) => return Vec::new(),
+                Some(dir) if is_whole(&dir) => {
+                    format!("if it is this project's, pass --write {}", shown(&dir))
+                }
+                _ => "run `git worktree repair`, or grant it with --write".into(),
+            };
+            return vec![format!(
+                "{} names a git directory that does not point back, so the box will not see it; {remedy}",
+                shown(&mark)
+            )];
+        }
+        let objects = self.git_dir.as_ref().unwrap_or(&mark).join("objects");
+        let listed = Host.read(&objects.join("info/alternates")).ok().flatten().unwrap_or_default();
+        let lenders = listed
+            .lines()
+            .take(8)
+            .filter_map(|line| objects.join(as_path(line)).canonicalize().ok());
+        (lenders.filter(|dir| dir.ends_with("objects") && !is_own(dir) && !is_granted(dir)))
+            .map(|dir| {
+                format!(
+                    "git borrows objects from {0}, which the box will not see; pass --read {0}",
+                    shown(&dir)
+                )
+            })
+            .collect()
     }
 }
 

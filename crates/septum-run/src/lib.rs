@@ -41,6 +41,7 @@ pub mod store;
 mod supervisor;
 #[doc(hidden)]
 pub mod terminal;
+mod umask;
 
 pub use control::{Child, Client, Event, Exit, Launch, Network, Output, Prompt};
 pub use error::{Error, Result};
@@ -53,3 +54,5 @@ pub use spread::spread;
 pub use supervisor::{Check, Ending, StepReport};
 #[doc(hidden)]
 pub use supervisor::{Run, Setup, recover};
+#[doc(hidden)]
+pub use umask::set_umask_aside;

@@ -17,6 +17,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    septum_run::set_umask_aside();
     let arguments = commands::respell(std::env::args_os());
     let parse = || Cli::try_parse_from(&arguments).map(|cli| cli.command);
     let quick = commands::without_options(&arguments).or_else(|| commands::run_alone(&arguments));

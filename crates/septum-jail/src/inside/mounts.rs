@@ -116,6 +116,11 @@ pub(super) fn devpts(at: &Path) -> Result<()> {
         .during("mount the box's /dev/pts")
 }
 
+/// A kernel may have none, and few programs miss them.
+pub(super) fn queues(at: &Path) {
+    let _ = mount("mqueue", at, "mqueue", INERT | MountFlags::NOEXEC, None);
+}
+
 pub(super) fn attach(tree: &OwnedFd, at: &Path) -> io::Result<()> {
     let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     Ok(move_mount(tree, "", open(at)?, "", flags)?)

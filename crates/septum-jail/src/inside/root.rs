@@ -63,6 +63,10 @@ impl Builder {
                     rustix::mount::mount_move(mounts::PROC, at).during("place the box's /proc")
                 }
                 Mount::Devpts => mounts::devpts(at),
+                Mount::Queues => {
+                    mounts::queues(at);
+                    Ok(())
+                }
             },
         })
     }

@@ -14,6 +14,8 @@ use super::{GitDirs, config};
 use crate::error::Result;
 use crate::files::{Files, as_bytes};
 
+const EXCLUDE: &str = "info/exclude";
+
 /// The `.gitignore` files of a tree, its repository's `info/exclude` and the user's ignore file.
 pub struct Ignores<'a> {
     files: &'a dyn Files,
@@ -23,7 +25,6 @@ pub struct Ignores<'a> {
 }
 
 /// The patterns of one directory, and those that they override.
-#[derive(Default)]
 struct Rules {
     /// How many bytes of a path name the directory.
     prefix: usize,
@@ -41,15 +42,25 @@ impl<'a> Ignores<'a> {
                 let path = own.path(root, home);
                 patterns = parse(if path.starts_with(root) { read(files, &path) } else { None });
             }
-            patterns.extend(parse(read(files, &git.common.join("info/exclude"))));
+            patterns.extend(parse(read(files, &git.common.join(EXCLUDE))));
         }
-        let outermost = Rc::new(Rules { prefix: 0, patterns, outer: None });
-        Ok(Self { outermost, ..Self::of_tree(files, root) })
+        Ok(Self::beneath(patterns, files, root))
     }
 
-    /// The `.gitignore` files alone, which are read only when asked about.
-    pub(crate) fn of_tree(files: &'a dyn Files, root: &Path) -> Self {
-        Self { files, root: root.to_owned(), outermost: Rc::default(), dirs: RefCell::default() }
+    /// Without the rules that git's settings name.
+    pub(crate) fn of_repository(files: &'a dyn Files, root: &Path) -> Self {
+        let git = GitDirs::of(files, root).ok().flatten();
+        Self::beneath(
+            parse(git.and_then(|git| read(files, &git.common.join(EXCLUDE)))),
+            files,
+            root,
+        )
+    }
+
+    /// The `.gitignore` files, which override `patterns`, are read only when asked about.
+    fn beneath(patterns: Vec<Pattern>, files: &'a dyn Files, root: &Path) -> Self {
+        let outermost = Rc::new(Rules { prefix: 0, patterns, outer: None });
+        Self { files, root: root.to_owned(), outermost, dirs: RefCell::default() }
     }
 
     /// Whether the patterns cover `rel` or a directory above it. Git still tracks what is in its index.

@@ -4,7 +4,7 @@
 
 pub(crate) mod clones;
 pub(crate) mod config;
-mod dirs;
+pub(crate) mod dirs;
 mod id;
 mod ignore;
 mod index;

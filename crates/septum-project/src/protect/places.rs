@@ -56,6 +56,7 @@ impl Survey {
         let name = name_of(rel).to_ascii_lowercase();
         match &*name {
             b".git" | b"commondir" | b".gitignore" => true,
+            b"exclude" => parent_of(rel).ends_with("info"),
             b"head" | b"objects" => !self.git_dirs.iter().any(|dir| dir == parent_of(rel)),
             _ => {
                 is_secret_name(rel)

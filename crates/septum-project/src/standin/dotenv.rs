@@ -130,7 +130,7 @@ fn bare(text: &[u8], start: usize, pem_may_end: bool) -> (Range<usize>, usize) {
     (trimmed(text, start..end), end)
 }
 
-fn is_harmless(key: &[u8], value: &[u8]) -> bool {
+pub(super) fn is_harmless(key: &[u8], value: &[u8]) -> bool {
     let is_number = |text: &[u8]| {
         text.len() <= 9 && text.to_str().is_ok_and(|text| text.parse::<f64>().is_ok())
     };

@@ -6,33 +6,12 @@ use std::ops::Range;
 use bstr::ByteSlice;
 
 use super::settings::user_info;
+use super::signs::{LONGEST, dotted, is_telling, is_vague, shaped, word_at};
 use super::{
-    Value, has_stand_in, is_blank_or_reference, is_standin, line_end, names_a_secret, quoted, skip,
-    skip_blanks, trimmed,
+    Value, has_stand_in, is_blank_or_reference, is_standin, line_end, quoted, skip, skip_blanks,
+    trimmed,
 };
 
-/// How the keys of well-known services begin.
-const ISSUED: [&str; 16] = [
-    "sk-",
-    "sk_live_",
-    "sk_test_",
-    "rk_live_",
-    "whsec_",
-    "ghp_",
-    "gho_",
-    "github_pat_",
-    "glpat-",
-    "xox",
-    "AKIA",
-    "AIza",
-    "hf_",
-    "npm_",
-    "pypi-",
-    "gsk_",
-];
-
-/// No literal is longer, which bounds the search for a quote that never closes.
-const LONGEST: usize = 16 << 10;
 /// After so many telling names in one file, the bound is [`SHORT`], or the search could take minutes.
 const CROWD: usize = 4096;
 const SHORT: usize = 256;
@@ -41,7 +20,7 @@ const SHORT: usize = 256;
 pub(super) fn values(text: &[u8], quoted_only: bool) -> Vec<Value> {
     let (mut values, mut at, mut told) = (Vec::new(), 0, 0);
     while at < text.len() {
-        let word = at..skip(text, at, |byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        let word = word_at(text, at);
         at = word.end.max(at + 1);
         let name = &text[word.clone()];
         let near = &text[..text.len().min(word.end + LONGEST)];
@@ -49,15 +28,16 @@ pub(super) fn values(text: &[u8], quoted_only: bool) -> Vec<Value> {
             None
         } else if text[word.end..].starts_with(b"://") {
             user_info(text, word.clone()).map(|range| (range, name))
-        } else if is_issued(name) {
-            Some((word.clone(), &b""[..]))
-        } else if name.ends_with(b"-----BEGIN") {
-            private_key(near, word.end).map(|range| (range, &b"-"[..]))
-        } else if is_telling(name) {
+        } else if let Some(range) = shaped(text, &word) {
+            Some((range, &b""[..]))
+        } else if name.ends_with(b"Key") || is_telling(text, &word) {
             told += 1;
             let near = if told > CROWD { &near[..near.len().min(word.end + SHORT)] } else { near };
             let value = literal_after(near, word.clone(), quoted_only);
-            value.filter(|value| is_credential(name, &text[value.clone()])).map(|it| (it, name))
+            let whole_name = &text[dotted(text, &word)];
+            value
+                .filter(|value| is_credential(whole_name, &text[value.clone()]))
+                .map(|it| (it, name))
         } else {
             None
         };
@@ -71,30 +51,6 @@ pub(super) fn values(text: &[u8], quoted_only: bool) -> Vec<Value> {
     values
 }
 
-fn is_issued(word: &[u8]) -> bool {
-    is_standin(word)
-        || word.len() >= 20
-            && ISSUED.iter().any(|start| word.starts_with_str(start))
-            && word.iter().any(u8::is_ascii_digit)
-}
-
-fn is_telling(name: &[u8]) -> bool {
-    let endings = ["key-data", "key_base", "accountkey", "dsn", "mnemonic", "webhook_url"];
-    let lower = name.to_ascii_lowercase();
-    names_a_secret(name)
-        || name.ends_with(b"Key")
-        || endings.iter().any(|it| lower.ends_with_str(it))
-}
-
-/// The body of the PEM block whose label starts at `start`.
-fn private_key(text: &[u8], start: usize) -> Option<Range<usize>> {
-    const LABEL: &str = "PRIVATE KEY-----";
-    let label = &text[start..text.len().min(start + 40)];
-    let body = skip(text, start + label.find(LABEL)? + LABEL.len(), |it| it.is_ascii_whitespace());
-    let end = text[body..].find("-----END ")?;
-    Some(trimmed(text, body..body + end)).filter(|body| !body.is_empty())
-}
-
 /// The literal that is given to the name at `key`.
 fn literal_after(text: &[u8], key: Range<usize>, quoted_only: bool) -> Option<Range<usize>> {
     let lead = &text[key.start.saturating_sub(200)..key.start];
@@ -102,7 +58,7 @@ fn literal_after(text: &[u8], key: Range<usize>, quoted_only: bool) -> Option<Ra
     let sign = skip_blanks(text, skip(text, key.end, |byte| b"\"']".contains(&byte)));
     let is_argument = text[key.clone()].starts_with(b"--") || lead.contains_str("define(");
     let start = match &text[sign..] {
-        [b'>', ..] if lead.ends_with(b"<") => {
+        [b'>', ..] if text[..dotted(text, &key).start].ends_with(b"<") => {
             let start = skip(text, sign + 1, |byte| byte.is_ascii_whitespace());
             return Some(trimmed(text, start..skip(text, start, |byte| byte != b'<')));
         }
@@ -145,21 +101,16 @@ fn literal_after(text: &[u8], key: Range<usize>, quoted_only: bool) -> Option<Ra
     (!quoted_only && !opens && !is_number || lead.ends_with(b";")).then_some(value)
 }
 
-fn is_credential(name: &[u8], value: &[u8]) -> bool {
-    let name = name.to_ascii_lowercase();
+pub(super) fn is_credential(name: &[u8], value: &[u8]) -> bool {
     let is_template = ["${", "$(", "{{", "<%", "%("].iter().any(|it| value.contains_str(it))
         || matches!(value, [b'<', .., b'>'] | [b'[', .., b']'])
         || value.strip_prefix(b"$").is_some_and(|rest| {
             !rest.iter().any(u8::is_ascii_lowercase)
                 || rest.iter().all(|&it| it.is_ascii_lowercase() || it == b'_')
         });
-    // `key` and `sortKey` mostly name a field, and `auth` a method.
-    let is_vague = name == b"auth"
-        || name.ends_with(b"key")
-            && !["api", "secret", "private", "access"].iter().any(|it| name.contains_str(it));
     let looks_random = value.len() >= 16
         && value.iter().any(u8::is_ascii_digit)
         && value.find_byteset(" .").is_none();
     is_standin(value)
-        || !is_template && !is_blank_or_reference(value) && (!is_vague || looks_random)
+        || !is_template && !is_blank_or_reference(value) && (!is_vague(name) || looks_random)
 }

@@ -3,11 +3,14 @@
 //! A stand-in is derived from the file's path and the value's key, never from the value. So it gives
 //! nothing away, is the same in every run, and means something in one file only.
 
+mod document;
 mod dotenv;
 mod keys;
 mod literals;
 mod names;
 pub(crate) mod settings;
+mod signs;
+mod variables;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -17,8 +20,9 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-pub use names::is_secret_name;
 pub(crate) use names::{holds_settings, is_among_variables};
+pub use names::{is_secret_anywhere, is_secret_name};
+pub use variables::without_credentials;
 
 use crate::files::as_bytes;
 
@@ -40,6 +44,8 @@ pub(crate) enum Format {
     Data,
     /// The same in source code, where a literal has quotes.
     Source,
+    /// YAML or JSON in which every value is secret unless plainly harmless.
+    Document,
 }
 
 /// Where a secret is in a file, and what it is called there.
@@ -82,8 +88,8 @@ impl Format {
     pub fn restore(self, path: &Path, real: &[u8], edited: &[u8]) -> Vec<u8> {
         // Such a file was shown as one stand-in, in which its own format would find no value.
         let format = if self != Self::Key && real.contains(&0) { Self::Opaque } else { self };
-        let real: HashMap<_, _> =
-            format.values(path, real).map(|(range, name)| (name, &real[range])).collect();
+        let (original, real): (_, HashMap<_, _>) =
+            (real, format.values(path, real).map(|(range, name)| (name, &real[range])).collect());
         // Only where the next survey will look: a value put anywhere else would be shown to the next run.
         let restored = format.values(path, edited).map(|(range, name)| {
             let text = &edited[range.clone()];
@@ -97,7 +103,8 @@ impl Format {
         });
         let mut restored: Vec<_> = restored.collect();
         // These know a secret by its shape too, so a value may show where its stand-in did not.
-        if matches!(format, Self::Data | Self::Source)
+        if matches!(format, Self::Settings | Self::Data | Self::Source | Self::Document)
+            && splice(edited, restored.iter().cloned()) != original
             && format.drop_bare(path, edited, &mut restored)
             && format.drop_bare(path, edited, &mut restored)
         {
@@ -128,6 +135,7 @@ impl Format {
             _ if content.contains(&0) => keys::whole(content),
             Self::Opaque => keys::whole(content),
             Self::DotEnv => dotenv::values(content),
+            Self::Document => document::values(content),
             Self::Settings => settings::values(content),
             Self::Data | Self::Source => literals::values(content, self == Self::Source),
         };
@@ -204,10 +212,11 @@ fn quoted(text: &[u8], start: usize) -> Option<(Range<usize>, usize)> {
 /// Nothing, a boolean, or the name of a variable that holds the real value.
 fn is_blank_or_reference(value: &[u8]) -> bool {
     let name = value.strip_prefix(b"${").and_then(|rest| rest.strip_suffix(b"}"));
-    name.is_some_and(|name| name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_'))
-        || ["", "true", "false", "yes", "no", "on", "off", "null"]
-            .iter()
-            .any(|it| value.eq_ignore_ascii_case(it.as_bytes()))
+    name.is_some_and(|name| {
+        name.iter().all(|&byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte))
+    }) || ["", "true", "false", "yes", "no", "on", "off", "null"]
+        .iter()
+        .any(|it| value.eq_ignore_ascii_case(it.as_bytes()))
 }
 
 /// Whether a key is named like a credential: `NPM_TOKEN` and `_auth` are, `MAX_TOKENS` is not.
@@ -228,7 +237,7 @@ fn names_a_secret(key: &[u8]) -> bool {
     matches!(
         last_word,
         b"key" | b"pass" | b"pwd" | b"pin" | b"auth" | b"authorization" | b"cookie" | b"bearer"
-    ) || matches!(last_word, b"extraheader" | b"smtppass" | b"npmauthident" | b"oauth")
+    ) || matches!(last_word, b"extraheader" | b"smtppass" | b"npmauthident" | b"oauth" | b"pat")
         || endings.iter().any(|ending| key.ends_with_str(ending))
 }
 

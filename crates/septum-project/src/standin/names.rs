@@ -8,7 +8,7 @@ use super::Format;
 use crate::files::name_of;
 
 /// Each format with the names that have it. `*` stands for any beginning or end.
-const NAMED: [(Format, &[&str]); 5] = [
+const NAMED: [(Format, &[&str]); 6] = [
     (
         Format::DotEnv,
         &[".env*", "*.env", ".dev.vars*", ".flaskenv", "env.local", ".secrets", "secrets.toml"],
@@ -26,9 +26,6 @@ const NAMED: [(Format, &[&str]); 5] = [
             "credentials.toml",
             "auth.json",
             ".terraformrc",
-            "secrets.json",
-            "secrets.yml",
-            "secrets.yaml",
             "*.tfvars",
             "*.tfvars.json",
             "*.pkrvars.hcl",
@@ -57,6 +54,7 @@ const NAMED: [(Format, &[&str]); 5] = [
             "*.ppk",
         ],
     ),
+    (Format::Document, &["secrets.json", "secrets.yml", "secrets.yaml"]),
     (Format::Key, &["*.pem", "*.key", "*.p8", "*.ovpn"]),
     (
         Format::Data,
@@ -224,4 +222,11 @@ pub fn is_secret_name(rel: &Path) -> bool {
     let (dir, name) = (crate::files::parent_of(rel), name_of(rel).to_ascii_lowercase());
     Format::of(&name_of(dir).to_ascii_lowercase(), &name).is_some()
         || Format::if_ignored(dir, &name).is_some()
+}
+
+/// Whether a file of this name is likely to bear secrets even outside a project, where git has no say.
+pub fn is_secret_anywhere(name: &[u8]) -> bool {
+    let name = name.to_ascii_lowercase();
+    Format::of(b"", &name).is_some()
+        || Format::if_ignored(Path::new(""), &name) == Some(Format::Key)
 }

@@ -6,19 +6,32 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 
+use super::signs::{LONGEST, dotted, is_plural, is_telling, shaped_among_names, word_at};
 use super::{
-    Value, is_blank_or_reference, line_end, names_a_secret, quoted, skip, skip_blanks, splice,
-    trimmed,
+    Value, document, is_blank_or_reference, line_end, quoted, skip, skip_blanks, splice, trimmed,
 };
 
+/// What must go with a credential for the rest to be valid.
+#[derive(Clone, Copy)]
+enum Extent {
+    Alone,
+    /// The `@` after a login.
+    Sign,
+    Lines,
+}
+
 pub(super) fn values(text: &[u8]) -> Vec<Value> {
-    let (mut values, mut section, mut at) = (Vec::new(), &text[..0], 0);
+    credentials(text).into_iter().map(|(value, _)| value).collect()
+}
+
+fn credentials(text: &[u8]) -> Vec<(Value, Extent)> {
+    let (mut values, mut section, mut at) = (Vec::<(Value, _)>::new(), &text[..0], 0);
+    let is_xml = text.trim_start_with(|c| c.is_whitespace() || c == '\u{feff}').starts_with(b"<");
     let mut line = 0..0;
     // Maven sends a token as a header's `<value>`, and Bundler names a login after its host.
     let has_headers = text.contains_str("<httpHeaders>");
-    let is_telling = |name: &[u8]| {
-        names_a_secret(name)
-            || has_headers && name == b"value"
+    let is_tools_own = |name: &[u8]| {
+        has_headers && name == b"value"
             || name.starts_with(b"BUNDLE_")
                 && ["__COM", "__ORG", "__IO", "__NET", "__DEV"]
                     .iter()
@@ -34,38 +47,52 @@ pub(super) fn values(text: &[u8]) -> Vec<Value> {
                 section = &header[..header.find_byteset(":=]").unwrap_or(header.len()).min(200)];
             }
         }
-        let word = at..skip(text, at, |byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        let word = word_at(text, at);
         at = word.end.max(at + 1);
-        let secret = if !word.is_empty() && text[word.end..].starts_with(b"://") {
-            user_info(text, word.clone())
-        } else if word.len() >= 3 && is_telling(&text[word.clone()]) {
-            value_after(text, word.clone(), line.start)
-                .filter(|value| !is_blank_or_reference(&text[value.clone()]))
-        } else {
-            None
-        };
-        if let Some(range) = secret {
-            let lead = text[line.start..word.end].trim_ascii_start();
-            let key = &lead[..lead.find_byteset("= \t[").unwrap_or(lead.len()).min(200)];
-            let earlier = values.last().is_some_and(|last: &Value| last.range.end > line.start);
+        let name = &text[word.clone()];
+        let lead = || text[line.start..word.end].trim_ascii_start();
+        let is_alias = || section.eq_ignore_ascii_case(b"[alias") && lead() == name;
+        let mut found = Vec::new();
+        if !word.is_empty() && text[word.end..].starts_with(b"://") {
+            found.extend(user_info(text, word.clone()).map(|login| (login, Extent::Sign)));
+        } else if let Some(range) = shaped_among_names(text, &word) {
             at = range.end;
-            values
-                .push(Value { range, label: [section, if earlier { b"" } else { key }].concat() });
+            values.push((Value { range, label: Vec::new() }, Extent::Alone));
+        } else if word.len() >= 3 {
+            let is_one = is_telling(text, &word) || is_tools_own(name);
+            if (is_one || is_plural(name)) && !is_alias() {
+                (found, at) =
+                    given_to(text, word.clone(), line.start, is_xml).unwrap_or((found, at));
+                // Such as `max_tokens`.
+                let is_count = |value: &[u8]| !is_one && value.iter().all(u8::is_ascii_digit);
+                found.retain(|(range, _)| {
+                    !is_blank_or_reference(&text[range.clone()]) && !is_count(&text[range.clone()])
+                });
+            }
+        }
+        for (range, extent) in found {
+            let key = &lead()[..lead().len().min(200)];
+            let key = &key[..key.find_byteset("= \t[").unwrap_or(key.len())];
+            let earlier = values.last().is_some_and(|(last, _)| last.range.end > line.start);
+            at = at.max(range.end);
+            let label = [section, if earlier { b"" } else { key }].concat();
+            values.push((Value { range, label }, extent));
         }
     }
     values
 }
 
-/// `text` with URLs cut free of their credentials, and without the lines that hold any other.
+/// `text` without its credentials. A setting that has its lines to itself goes with them.
 pub(crate) fn strip(text: &[u8]) -> Vec<u8> {
     let mut cuts: Vec<Range<usize>> = Vec::new();
-    for Value { range, .. } in values(text) {
-        let mut cut = if text[..range.start].ends_with(b"://") && text.get(range.end) == Some(&b'@')
-        {
-            range.start..range.end + 1
-        } else {
-            let start = text[..range.start].rfind_byte(b'\n').map_or(0, |newline| newline + 1);
-            start..(line_end(text, range.end) + 1).min(text.len())
+    for (Value { range, .. }, extent) in credentials(text) {
+        let mut cut = match extent {
+            Extent::Alone => range,
+            Extent::Sign => range.start..range.end + 1,
+            Extent::Lines => {
+                let start = text[..range.start].rfind_byte(b'\n').map_or(0, |newline| newline + 1);
+                start..(line_end(text, range.end) + 1).min(text.len())
+            }
         };
         while let Some(last) = cuts.pop_if(|last| last.end > cut.start) {
             cut = cut.start.min(last.start)..cut.end.max(last.end);
@@ -73,17 +100,6 @@ pub(crate) fn strip(text: &[u8]) -> Vec<u8> {
         cuts.push(cut);
     }
     splice(text, cuts.into_iter().map(|cut| (cut, b"")))
-}
-
-/// `text` with each of its URLs cut free of its login.
-pub fn without_logins(text: &[u8]) -> Vec<u8> {
-    let mut done = 0;
-    let logins = text.find_iter("://").filter_map(|end| {
-        let login = user_info(text, 0..end).filter(|login| login.start >= done)?;
-        done = login.end + 1;
-        Some((login.start..done, b""))
-    });
-    splice(text, logins)
 }
 
 /// The `user:password` of the URL that begins with `scheme`. A user alone may be a token, except in ssh.
@@ -109,8 +125,70 @@ pub(super) fn user_info(text: &[u8], scheme: Range<usize>) -> Option<Range<usize
     (!login_name && !is_blank_or_reference(info)).then_some(start..start + info.len())
 }
 
-/// The value given to the name at `key`, if it is given one.
-fn value_after(text: &[u8], key: Range<usize>, line: usize) -> Option<Range<usize>> {
+type Given = (Vec<(Range<usize>, Extent)>, usize);
+
+/// The values given to the name at `key`, if it is given any, and where to read on.
+fn given_to(text: &[u8], key: Range<usize>, line: usize, is_xml: bool) -> Option<Given> {
+    let one = |range: Range<usize>, extent| Some((vec![(range, extent)], key.end));
+    if let Some(content) = element(text, &key) {
+        return one(content, Extent::Alone);
+    }
+    let start = value_start(text, key.clone(), line)?;
+    if let Some(body) = here_document(text, start) {
+        return one(body, Extent::Alone);
+    }
+    let opens = match text[start..] {
+        [b'[' | b'{', b'"' | b'\'', ..] => quoted(text, start + 1).is_some(),
+        [b'[' | b'{', next, ..] => b"]} \r\n".contains(&next),
+        _ => false,
+    };
+    if opens {
+        let (values, end) = document::enclosed(text, start);
+        return Some((values.into_iter().map(|it| (it.range, Extent::Alone)).collect(), end));
+    }
+    let delimited =
+        |&(_, after): &(_, usize)| text.get(after).is_none_or(|byte| b" \t\r\n,}]".contains(byte));
+    if let Some((inside, _)) = quoted(text, start).filter(delimited) {
+        let shares_line = is_xml || text[line..key.start].iter().any(|byte| b"{,".contains(byte));
+        return one(inside, if shares_line { Extent::Alone } else { Extent::Lines });
+    }
+    let value = bare(text, start, line);
+    if !is_xml {
+        return one(value, Extent::Lines);
+    }
+    let markup = ["</", "/>", "-->"].iter().filter_map(|it| text[value.clone()].find(it)).min();
+    one(trimmed(text, value.start..markup.map_or(value.end, |at| value.start + at)), Extent::Alone)
+}
+
+/// The content of the XML element whose name ends with `key`.
+fn element(text: &[u8], key: &Range<usize>) -> Option<Range<usize>> {
+    let name = dotted(text, key);
+    if !text[..name.start].ends_with(b"<") || text.get(name.end) != Some(&b'>') {
+        return None;
+    }
+    let start = skip(text, name.end + 1, |byte| byte.is_ascii_whitespace());
+    let near = &text[start..text.len().min(start + LONGEST)];
+    let length =
+        near.find([b"</", &text[name]].concat()).unwrap_or_else(|| line_end(text, start) - start);
+    Some(trimmed(text, start..start + length))
+}
+
+/// The lines between `<<EOT` at `start` and `EOT`.
+fn here_document(text: &[u8], start: usize) -> Option<Range<usize>> {
+    let tag = text[start..].strip_prefix(b"<<")?.lines().next()?.trim_ascii();
+    let tag = tag.strip_prefix(b"-").unwrap_or(tag);
+    if tag.is_empty() || word_at(tag, 0).end < tag.len() {
+        return None;
+    }
+    let body = line_end(text, start);
+    let lines = text[body..].lines_with_terminator();
+    let length: usize = lines.take_while(|line| line.trim_ascii() != tag).map(<[u8]>::len).sum();
+    let end = body + length;
+    Some(trimmed(text, skip(&text[..end], body, |it| it.is_ascii_whitespace())..end))
+}
+
+/// Where the value of the name at `key` begins, if it is given one.
+fn value_start(text: &[u8], key: Range<usize>, line: usize) -> Option<usize> {
     let key_end = skip(text, key.end, |byte| b"\"'".contains(&byte));
     let sign = skip_blanks(text, key_end);
     let starts_line =
@@ -121,22 +199,16 @@ fn value_after(text: &[u8], key: Range<usize>, line: usize) -> Option<Range<usiz
         b':' if key_end > key.end || text.get(sign + 1).is_none_or(u8::is_ascii_whitespace) => {
             sign + 1
         }
-        b'>' if text[..key.start].ends_with(b"<") => sign + 1,
         _ if sign > key_end && (starts_line() || text[key].eq_ignore_ascii_case(b"bearer")) => sign,
         _ => return None,
     };
-    let start = skip_blanks(text, start);
-    let delimited =
-        |&(_, after): &(_, usize)| text.get(after).is_none_or(|byte| b" \t\r\n,}]".contains(byte));
-    if let Some((inside, _)) = quoted(text, start).filter(delimited) {
-        return Some(inside);
-    }
+    Some(skip_blanks(text, start))
+}
+
+/// A value without quotes: the rest of its line, and the lines that continue it.
+fn bare(text: &[u8], start: usize, line: usize) -> Range<usize> {
     let mut end = line_end(text, start);
-    if let Some(length) = text[start..end].find("</").filter(|_| text[sign] == b'>') {
-        return Some(start..start + length);
-    }
-    let block =
-        matches!(text[start..end].trim_ascii(), b"" | b"|" | b"|-" | b">" | b">-" | b"{" | b"[");
+    let block = matches!(text[start..end].trim_ascii(), b"" | b"|" | b"|-" | b">" | b">-");
     let indent = |line: usize| skip_blanks(text, line) - line;
     let mut last_line = start;
     while end < text.len()
@@ -154,5 +226,5 @@ fn value_after(text: &[u8], key: Range<usize>, line: usize) -> Option<Range<usiz
     {
         value.end -= 1;
     }
-    Some(value)
+    value
 }

@@ -105,7 +105,10 @@ fn ordinary_settings_bear_no_secret() {
 #[test]
 fn stripping_leaves_usable_settings() {
     let text = b"index-url = https://u:p@h.test/simple\ntoken = \"\"\"\nabc\"\"\"\n  <password>x</password>\nfund=false";
-    assert_eq!(settings::strip(text).as_bstr(), "index-url = https://h.test/simple\nfund=false");
+    assert_eq!(
+        settings::strip(text).as_bstr(),
+        "index-url = https://h.test/simple\n  <password></password>\nfund=false"
+    );
 }
 
 #[test]
@@ -192,6 +195,14 @@ fn any_text_survives_the_round_trip() {
         "sk-0123456789abcdefghij",
         "PRIVATE KEY-----",
         ">",
+        "]",
+        "{",
+        "}",
+        "|",
+        "<<A\n",
+        "<token>",
+        "</token>",
+        ": ",
     ];
     let mut state = 1_u64;
     for _ in 0..5000 {
@@ -201,8 +212,15 @@ fn any_text_survives_the_round_trip() {
         };
         let real: String = (0..14).map(|_| next()).collect();
         settings::strip(real.as_bytes());
-        for format in [Format::DotEnv, Format::Settings, Format::Key, Format::Data, Format::Source]
-        {
+        without_credentials(real.as_bytes());
+        for format in [
+            Format::DotEnv,
+            Format::Settings,
+            Format::Key,
+            Format::Data,
+            Format::Source,
+            Format::Document,
+        ] {
             let shown = mask(format, &real).unwrap_or_else(|| real.clone());
             assert_eq!(restore(format, &real, &shown), real, "{format:?} {shown:?}");
         }
@@ -237,10 +255,10 @@ fn logins_leave_urls_and_nothing_else_does() {
         ("https://me:p/ss@a.test/x https://me:/s@b.test", "https://a.test/x https://b.test"),
         ("https://me:12/ss@a.test", "https://a.test"),
     ] {
-        assert_eq!(settings::without_logins(real.as_bytes()).as_bstr(), expected);
+        assert_eq!(without_credentials(real.as_bytes()).as_bstr(), expected);
     }
     let plain = "me@a.test https://a.test:8080/@scope/b https://a.test:8080/b@1.0";
-    assert_eq!(settings::without_logins(plain.as_bytes()).as_bstr(), plain);
+    assert_eq!(without_credentials(plain.as_bytes()).as_bstr(), plain);
 }
 
 #[test]
@@ -290,5 +308,83 @@ fn a_literal_is_not_put_where_its_shape_would_show_it() {
     for name in ["note", "key"] {
         let restored = restore(Format::Data, real, &shown.replace("password", name));
         assert!(!restored.contains("hunter") && restored.ends_with("token: other\n"), "{restored}");
+    }
+}
+
+const TOKEN: &str = "ghp_0123456789abcdefghijABCDEFGHIJ";
+
+/// Checks a text in which `@` is a plain secret and `%` one of a well-known shape.
+#[track_caller]
+fn check_marked(format: Format, text: &str) {
+    check(format, &text.replace('@', "hunter").replace('%', TOKEN), &text.replace(['@', '%'], "*"));
+}
+
+#[test]
+fn dotted_and_qualified_names_and_shapes_count_in_all_settings() {
+    for text in [
+        "<a><sonar.token>@</sonar.token><gpg.passphrase>\n @\n</gpg.passphrase><id>a</id></a>",
+        "<db.password>@</db.password>\n<sonar.login>@</sonar.login><api.key>@</api.key>",
+        "github_pat = \"@\"\ndb_password_prod = \"@\"\ndb_password_file = \"a\"\nother = \"%\"\n",
+        "secret_key_base: @\nAPI_TOKEN_2: @\n# was %\nmax_tokens = 100\n",
+        "%\n",
+    ] {
+        check_marked(Format::Settings, text);
+        check_marked(Format::Data, text);
+    }
+    check_marked(Format::Settings, "[branch \"sk-12-fix-the-login-form\"]\n[alias]\n\tpin = tag\n");
+}
+
+#[test]
+fn lists_tables_and_here_documents_keep_their_syntax() {
+    for text in [
+        "api_keys = [\"@\", \"@\"]\nzones = [\"a\"]\n",
+        "passwords = {\n  a = \"@\"\n  \"b\" = \"@\"\n}\nregion = \"a\"\n",
+        "{\"github-oauth\": {\n  \"h.test\": \"@\"\n}, \"id\": \"a\"}",
+        "private_key = <<-EOT\n  @\n  EOT\nregion = \"a\"\n",
+    ] {
+        check_marked(Format::Settings, text);
+    }
+    check(Format::Settings, "key = <<EOT\none\ntwo\nEOT\n", "key = <<EOT\n*\nEOT\n");
+}
+
+#[test]
+fn a_document_of_secrets_keeps_only_its_keys() {
+    for text in [
+        "---\nbase: &base\n  stripe: @ # was %\n  port: 80\n  list:\n    - @\n    - a: '@'\n# old: @\n",
+        "kind: Secret\nflow: [@, {a: @}]\ntext: |\n  @\nnext: \"@\"\n",
+        r#"{"stripe":"@","n":12345678901,"on":true,"all":["@",{"a":"@"}]}"#,
+    ] {
+        check_marked(Format::Document, text);
+    }
+    check(
+        Format::Document,
+        "a: b: c, d\ne: >-\n  f: g\n\n  h\npin: 12\n",
+        "a: *\ne: >-\n  *\npin: *\n",
+    );
+    assert_eq!(Format::of(b"", b"secrets.yaml"), Some(Format::Document));
+}
+
+#[test]
+fn stripping_spares_what_shares_a_line_with_a_credential() {
+    for text in [
+        "<server><id>a</id><password>@</password>\n</server><a>-Dtoken=@</a><!-- token: @\n-->",
+        "registry = { url = \"https://h.test\", token = \"@\" }\n; was @\n",
+    ] {
+        let stripped = settings::strip(text.replace('@', TOKEN).as_bytes());
+        assert_eq!(stripped.as_bstr(), text.replace('@', ""));
+    }
+}
+
+#[test]
+fn variables_lose_the_credentials_in_queries_and_options() {
+    for text in ["https://h.test/s?token=@&a=b,direct", "-q --api-token=@ -Ddb.password=@ -x"] {
+        let passed = without_credentials(text.replace('@', "hunter").as_bytes());
+        assert_eq!(passed.as_bstr(), text.replace('@', ""));
+    }
+    assert_eq!(without_credentials(b"--token hunter -x").as_bstr(), "--token= -x");
+    for plain in
+        ["auth=debug,token=info", "-DHAVE_TOKEN=1 --no-auth a --sort-key=id", "*.key=01;35"]
+    {
+        assert_eq!(without_credentials(plain.as_bytes()).as_bstr(), plain);
     }
 }

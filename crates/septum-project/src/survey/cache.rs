@@ -13,7 +13,7 @@ use super::{SurveyOptions, state_file};
 use crate::state::written_beside;
 
 /// Changes with the layout, and with the rules on which names are noted.
-const FORMAT: &str = concat!("septum survey 5  ", env!("CARGO_PKG_VERSION"));
+const FORMAT: &str = concat!("septum survey 6  ", env!("CARGO_PKG_VERSION"));
 
 /// File systems on which every change to a directory moves its ctime, by this machine's clock:
 /// ext, XFS, Btrfs, tmpfs, F2FS, ZFS, overlay, bcachefs.

@@ -63,10 +63,12 @@ pub fn survey(root: &Path, options: &SurveyOptions) -> Result<Survey> {
         survey.hidden.extend(survey.target_of(link));
     }
     survey.sort_hidden();
-    let ignores = Ignores::of_tree(&Host, root);
-    for (path, format) in found.if_ignored {
-        if is_kept_out_of_git(&ignores, &path)? {
-            found.candidates.insert(path, format);
+    if !found.if_ignored.is_empty() {
+        let ignores = Ignores::of_repository(&Host, root);
+        for (path, format) in found.if_ignored {
+            if is_kept_out_of_git(&ignores, &path)? {
+                found.candidates.insert(path, format);
+            }
         }
     }
     found.candidates.retain(|path, _| !survey.is_hidden(path));

@@ -15,7 +15,7 @@ fn the_project_is_the_enclosing_work_tree_at_its_real_path() {
     for cwd in [".", "a/b", "../link/b", "empty", ".git/refs"] {
         assert_eq!(
             discover(&world, cwd),
-            Project { root: world.root.clone(), git_dir: None, remark: None }
+            Project { root: world.root.clone(), git_dir: None, points_astray: false }
         );
     }
     assert_eq!(discover(&world, "inner").root, world.root.join("inner"));
@@ -57,7 +57,7 @@ fn a_pointer_adds_nothing_unless_its_target_points_back() {
     );
     for name in ["plain", "thief", "forged", "link", "fifo"] {
         let project = discover(&world, &format!("../{name}"));
+        assert!(project.remarks([].iter())[0].contains("does not point back"));
         assert_eq!((project.root, project.git_dir), (world.home.join(name), None));
-        assert!(project.remark.unwrap().contains("does not point back"));
     }
 }

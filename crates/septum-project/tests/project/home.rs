@@ -70,3 +70,14 @@ fn package_managers_keep_their_mirrors() {
          [registries.x]\nindex = \"sparse+https://mirror.test/\"\n"
     );
 }
+
+#[test]
+fn aliases_stay_whatever_their_names_and_tokens_go_whatever_theirs() {
+    let world = World::new(
+        r#"token=CANARY0123456789abcdefghij
+           put ../.gitconfig "[alias]\npin = tag\nauth = log\n[gitlab]\npat = glpat-$token"
+           put ../.npmrc "; npm_$token"; put ../.cargo/config.toml "[env]\nGH = 'ghp_$token'""#,
+    );
+    assert!(!enter_box(&world).contains("CANARY"));
+    assert_eq!(world.sh("git config alias.pin; git config alias.auth"), "tag\nlog\n");
+}

@@ -278,3 +278,10 @@ fn data_programs_and_build_output_with_telling_names_stay() {
     let survey = world.survey();
     assert_eq!((secrets(&survey), names(&survey.hidden)), (vec![], vec![]));
 }
+
+#[test]
+fn the_repositorys_own_exclusions_count_as_ignoring() {
+    let world =
+        World::repository("put config.yml 'token: CANARY'; put .git/info/exclude config.yml");
+    assert_eq!(secrets(&world.survey()), ["config.yml"]);
+}

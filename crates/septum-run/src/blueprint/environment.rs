@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use septum_policy::Policy;
-use septum_project::without_logins;
+use septum_project::{Project, without_credentials};
 
 /// They describe the person, the terminal and the toolchains. A name ending in `*` is a prefix.
 const PASSED: &str = "PATH USER LOGNAME SHELL LANG LANGUAGE LC_* TZ EDITOR VISUAL PAGER LESS \
@@ -27,11 +27,23 @@ const PASSED: &str = "PATH USER LOGNAME SHELL LANG LANGUAGE LC_* TZ EDITOR VISUA
     PYENV_VERSION VIRTUAL_ENV CONDA_PREFIX CONDA_DEFAULT_ENV PIP_INDEX_URL PIP_EXTRA_INDEX_URL \
     PIP_DISABLE_PIP_VERSION_CHECK UV_INDEX_URL UV_DEFAULT_INDEX \
     GOROOT GOFLAGS GOPROXY GOSUMDB GONOSUMDB GOPRIVATE GOTOOLCHAIN CGO_ENABLED JAVA_HOME \
-    ASDF_DIR RBENV_ROOT GEM_HOME GEM_PATH";
+    ASDF_DIR RBENV_ROOT GEM_HOME GEM_PATH RUBYLIB PERL5LIB TCLLIBPATH CLASSPATH MAVEN_OPTS \
+    JAVA_TOOL_OPTIONS MAKEFLAGS";
+
+pub(super) const JAVA_OPTIONS: [&str; 2] = ["JAVA_TOOL_OPTIONS", "MAVEN_OPTS"];
+
+/// How the options begin that name what a box lacks: make's descriptors, and the host's way to the network.
+const OUT_OF_REACH: [&str; 5] =
+    ["--jobserver-", "-Dhttp.proxy", "-Dhttps.proxy", "-DsocksProxy", "-Djavax.net.ssl.trustStore"];
 
 pub(crate) type Environment = BTreeMap<OsString, OsString>;
 
-pub(crate) fn environment(policy: &Policy, home: &Path, run_id: &str) -> Environment {
+pub(crate) fn environment(
+    policy: &Policy,
+    project: &Project,
+    home: &Path,
+    run_id: &str,
+) -> Environment {
     let mut env = Environment::new();
     let listed: Vec<&str> = PASSED.split_whitespace().collect();
     for (name, value) in std::env::vars_os() {
@@ -42,7 +54,16 @@ pub(crate) fn environment(policy: &Policy, home: &Path, run_id: &str) -> Environ
         if policy.env.pass.iter().any(|passed| **passed == *text) {
             env.insert(name, value);
         } else if listed.iter().any(matches) {
-            env.insert(name, OsString::from_vec(without_logins(value.as_bytes())));
+            let mut value = without_credentials(value.as_bytes());
+            if text == "MAKEFLAGS" || JAVA_OPTIONS.contains(&text) {
+                let works =
+                    |word: &&[u8]| !OUT_OF_REACH.iter().any(|it| word.starts_with(it.as_bytes()));
+                value =
+                    value.split(|&byte| byte == b' ').filter(works).collect::<Vec<_>>().join(&b' ');
+            }
+            env.insert(name, OsString::from_vec(value));
+        } else if text == "GIT_INDEX_FILE" && is_within(project, value.as_ref()) {
+            env.insert(name, value);
         }
     }
     let fixed =
@@ -52,4 +73,11 @@ pub(crate) fn environment(policy: &Policy, home: &Path, run_id: &str) -> Environ
     env.insert("FAKEROOTDONTTRYCHOWN".into(), "1".into());
     env.extend(policy.env.set.iter().map(|(name, value)| ((**name).into(), value.into())));
     env
+}
+
+/// Whether `file`, which need not exist, lies in the project or its repository.
+fn is_within(project: &Project, file: &Path) -> bool {
+    let directory = project.root.join(file).parent().and_then(|path| path.canonicalize().ok());
+    let mut trees = project.git_dir.iter().chain([&project.root]);
+    directory.is_some_and(|directory| trees.any(|tree| directory.starts_with(tree)))
 }

@@ -75,10 +75,7 @@ impl Blueprint<'_> {
             let rest = cache.strip_prefix(usual).ok()?;
             let first = std::env::split_paths(&std::env::var_os(variable)?).next()?;
             let host = self.named(&first.join(rest));
-            // By way of the project, it could be a link to anywhere.
-            let planted =
-                |step: &Path| step.canonicalize().is_ok_and(|real| self.is_writable(&real));
-            (host != self.home.join(cache) && !host.ancestors().any(planted))
+            (host != self.home.join(cache) && !self.is_planted(&host))
                 .then(|| self.showable(&host))?
         })
     }

@@ -29,6 +29,7 @@ enum Place {
     Ours {
         source: PathBuf,
         skeleton: PathBuf,
+        writable: bool,
     },
     /// Something of the host's, whose mount points exist already.
     Theirs {
@@ -88,8 +89,17 @@ impl Layout {
     /// A writable directory, bound from the staging path `source`.
     pub(super) fn ours(&mut self, at: &Path, source: PathBuf, skeleton: PathBuf) {
         self.directory(&skeleton, 0o755);
-        self.place(at.to_owned(), Place::Ours { source, skeleton });
+        self.place(at.to_owned(), Place::Ours { source, skeleton, writable: true });
         self.grant(at, Access::All);
+    }
+
+    /// A read-only directory with nothing in it but what is placed there.
+    pub(super) fn empty(&mut self, at: &Path) {
+        let skeleton = self.layer();
+        self.place(
+            at.to_owned(),
+            Place::Ours { source: skeleton.clone(), skeleton, writable: false },
+        );
     }
 
     pub(super) fn mount(&mut self, at: impl Into<PathBuf>, mount: Mount) {
@@ -136,6 +146,11 @@ impl Layout {
     pub(super) fn shows(&self, path: &Path) -> bool {
         let nearest = path.ancestors().find_map(|at| self.places.get(at));
         matches!(nearest, Some(Place::Theirs { .. }))
+    }
+
+    /// Whether nothing is placed at or beneath `path`.
+    pub(super) fn is_vacant(&self, path: &Path) -> bool {
+        !self.places.keys().any(|at| at.starts_with(path))
     }
 
     /// A new, empty staging directory.
@@ -197,8 +212,8 @@ impl Layout {
             let directory = Entry::Dir { mode: 0o755 };
             let (entry, mount) = match place.clone() {
                 Place::Entry(entry) => (entry, None),
-                Place::Ours { source, .. } => {
-                    (directory, Some(Mount::Bind { source: source.into(), writable: true }))
+                Place::Ours { source, writable, .. } => {
+                    (directory, Some(Mount::Bind { source: source.into(), writable }))
                 }
                 Place::Theirs { mount, is_dir: true } => (directory, Some(mount)),
                 Place::Theirs { mount, .. } => {

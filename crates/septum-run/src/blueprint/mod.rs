@@ -3,6 +3,8 @@
 mod environment;
 mod home;
 mod layout;
+mod libraries;
+mod neighbours;
 mod system;
 mod toolchains;
 
@@ -37,6 +39,8 @@ pub(crate) struct Site<'a> {
     pub home: &'a Path,
     pub home_as_given: &'a Path,
     pub project: &'a Path,
+    /// What Septum keeps of the project between runs.
+    pub project_dir: &'a Path,
     pub state: &'a Path,
     pub scene: Option<&'a Scene>,
     pub policy: &'a Policy,
@@ -53,6 +57,9 @@ struct Blueprint<'a> {
     home: &'a Path,
     home_as_given: &'a Path,
     project: &'a Path,
+    /// A link by which the caller came into the project, and where it leads.
+    entrance: Option<(PathBuf, PathBuf)>,
+    project_dir: &'a Path,
     state: &'a Path,
     /// In a replay, the trees are copies that stand where the originals stood.
     scene: Option<&'a Scene>,
@@ -60,6 +67,8 @@ struct Blueprint<'a> {
     trees: Vec<&'a Path>,
     /// The names in the host's home.
     at_home: HashSet<OsString>,
+    /// The files in the home of which the box has its own versions.
+    settings: Vec<PathBuf>,
 }
 
 pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Result<Plan> {
@@ -74,19 +83,28 @@ pub(crate) fn plan(site: Site, limits: &Limits, cgroup: Option<&Cgroup>) -> Resu
         home,
         home_as_given,
         project,
+        entrance: None,
+        project_dir: site.project_dir,
+        settings: site.home_files.iter().map(|file| home.join(&file.path)).collect(),
         state,
         scene,
         trees,
         at_home: names.map(|entry| entry.file_name()).collect(),
     };
+    let hooks = septum_project::git_directories(&site.home_files, home);
+    let links = blueprint.hide_neighbours();
+    blueprint.entrance();
     blueprint.home(site.scratch, site.home_files)?;
     site.policy.files.read.iter().try_for_each(|path| blueprint.readable(path))?;
     blueprint.toolchains();
+    blueprint.libraries();
+    hooks.iter().for_each(|directory| blueprint.hooks(directory));
     layers.iter().enumerate().try_for_each(|(number, layer)| blueprint.tree(number, layer))?;
     if site.stage.is_live() {
         blueprint.layout.backstage(live::RUN, site.run, true);
     }
     blueprint.furnish(site.furnishings)?;
+    blueprint.restore_links(links);
     Ok(Plan {
         tmpfs_bytes: limits.disk.min(1 << 50) + SKELETON_BYTES,
         steps: blueprint.layout.compile(),
@@ -115,6 +133,23 @@ pub(crate) fn owner(identity: Identity, tree: &Path) -> Result<(u32, u32)> {
 }
 
 impl Blueprint<'_> {
+    /// Gives the project the name that the caller's shell knows it by.
+    fn entrance(&mut self) {
+        let given = std::env::var_os("PWD").filter(|_| self.scene.is_none());
+        let Some(given) = given.map(|path| self.named(path.as_ref())) else { return };
+        if !given.is_absolute() || given.starts_with(self.project) {
+            return;
+        }
+        let inside = |path: &Path| {
+            let real = path.canonicalize().ok().filter(|real| real.starts_with(self.project))?;
+            Some((path.to_owned(), real))
+        };
+        self.entrance = given.ancestors().filter_map(inside).last();
+        if let Some((link, real)) = &self.entrance {
+            self.layout.link(link, real);
+        }
+    }
+
     /// A `files.read` entry.
     fn readable(&mut self, path: &Path) -> Result<()> {
         let real = path.canonicalize().at("show", path)?;
@@ -226,6 +261,11 @@ impl Blueprint<'_> {
     /// Saves looking for each of the many things that a home might hold.
     fn may_be_at_home(&self, path: impl AsRef<Path>) -> bool {
         path.as_ref().iter().next().is_some_and(|top| self.at_home.contains(top))
+    }
+
+    /// Whether `path` goes by way of a writable tree, where it could be a link to anywhere.
+    fn is_planted(&self, path: &Path) -> bool {
+        path.ancestors().any(|step| step.canonicalize().is_ok_and(|real| self.is_writable(&real)))
     }
 
     fn is_writable(&self, path: &Path) -> bool {

@@ -32,6 +32,8 @@ const SYSFS: &[&str] = &["/sys/devices/system", "/sys/kernel/mm"];
 const DEVICES: &[&str] =
     &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
+const QUEUES: &str = "/dev/mqueue";
+
 pub(super) const LOADER_CACHE: &str = "/etc/ld.so.cache";
 
 /// Each box has its own, in memory.
@@ -96,6 +98,7 @@ impl System<'_> {
             self.layout.link(link, target);
         }
         self.layout.mount("/dev/pts", Mount::Devpts);
+        self.layout.mount(QUEUES, Mount::Queues);
         for temporary in TEMPORARY.map(Path::new) {
             let source = Path::new("tmp").join(temporary.to_string_lossy().replace('/', "-"));
             self.layout.directory(&source, 0o1777);
@@ -105,6 +108,7 @@ impl System<'_> {
         self.layout.entry("/run/septum", Entry::Dir { mode: 0o755 });
         self.layout.grant("/", Access::Read);
         self.layout.grant("/dev", Access::Write);
+        self.layout.grant(QUEUES, Access::Write);
         self.layout.grant("/proc", Access::Write);
     }
 

@@ -2,8 +2,11 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
+
+use septum_project::is_secret_anywhere;
 
 use super::Blueprint;
 use super::system::TEMPORARY;
@@ -62,12 +65,15 @@ impl Blueprint<'_> {
                 .any(|d| directory.starts_with(d))
         };
         for directory in directories.iter().filter(|directory| !managed(directory)) {
-            let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-            for link in
-                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
-            {
-                self.follow(link.path());
-            }
+            self.follow_links(directory);
+        }
+    }
+
+    /// Shows the programs that the links in `directory` lead to.
+    pub(super) fn follow_links(&mut self, directory: &Path) {
+        let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+        for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            self.follow(link.path());
         }
     }
 
@@ -133,6 +139,16 @@ impl Blueprint<'_> {
 
     /// Shows the entries of a directory that `keep` likes.
     fn show(&mut self, directory: &Path, keep: impl Fn(&OsStr) -> bool) {
+        self.show_without(directory, Vec::new(), keep);
+    }
+
+    /// As [`Self::show`], and without the paths `hidden` in it.
+    pub(super) fn show_without(
+        &mut self,
+        directory: &Path,
+        mut hidden: Vec<PathBuf>,
+        keep: impl Fn(&OsStr) -> bool,
+    ) {
         let at = self.named(directory);
         if self.layout.shows(&at) || self.is_writable(&at) {
             return;
@@ -143,13 +159,17 @@ impl Blueprint<'_> {
             return self.layout.link(at, real);
         }
         let names: Vec<_> = entries.flatten().map(|entry| entry.file_name()).collect();
-        let mut hidden: Vec<PathBuf> =
-            names.iter().filter(|name| !keep(name)).map(PathBuf::from).collect();
+        let is_secret =
+            |name: &OsStr| is_secret_anywhere(name.as_bytes()) && is_data(&at.join(name));
+        hidden
+            .extend(names.iter().filter(|name| !keep(name) || is_secret(name)).map(PathBuf::from));
         if names.iter().any(|name| name == "pyvenv.cfg" || name == "conda-meta") {
             let shown = |file: &&str| Path::new(file).iter().next().is_some_and(&keep);
             let present = VARIABLES.split(' ').filter(shown).filter(|file| at.join(file).exists());
             hidden.extend(present.map(PathBuf::from));
         }
+        hidden.sort();
+        hidden.dedup_by(|path, outer| path.starts_with(outer));
         let is_rustup =
             ["toolchains", "settings.toml"].iter().all(|own| names.iter().any(|name| name == own));
         self.layout.view_with(&at, &real, &hidden, if is_rustup { RUSTUP_MAKES } else { &[] });
@@ -169,7 +189,7 @@ impl Blueprint<'_> {
         (!too_wide && !private && !real.starts_with(self.state)).then_some(real)
     }
 
-    /// The name that a path has in the box: no `..`, and the home under its real name.
+    /// The name that a path has in the box: no `..`, and the home and the project under their real names.
     pub(super) fn named(&self, path: &Path) -> PathBuf {
         let mut named = PathBuf::new();
         for component in path.components() {
@@ -178,18 +198,33 @@ impl Blueprint<'_> {
                 component => named.push(component),
             }
         }
-        match named.strip_prefix(self.home_as_given) {
-            Ok(rest) => self.home.join(rest).components().collect(),
-            Err(_) => named,
+        let entrance = self.entrance.iter().map(|(link, real)| (link.as_path(), real.as_path()));
+        for (given, real) in [(self.home_as_given, self.home)].into_iter().chain(entrance) {
+            if let Ok(rest) = named.strip_prefix(given) {
+                named = real.join(rest).components().collect();
+            }
         }
+        named
     }
 }
 
-fn is_among(name: Option<&OsStr>, list: &str) -> bool {
+/// Whether `path` is a file and no program, as `rotate-secrets.sh` may be.
+fn is_data(path: &Path) -> bool {
+    let is_program = || {
+        let mut start = [0; 4];
+        let _ = fs::File::open(path).and_then(|file| file.read_at(&mut start, 0));
+        matches!(&start, [b'#', b'!', ..] | b"\x7fELF")
+    };
+    path.metadata().is_ok_and(|file| {
+        file.is_file() && (file.permissions().mode() & 0o111 == 0 || !is_program())
+    })
+}
+
+pub(super) fn is_among(name: Option<&OsStr>, list: &str) -> bool {
     list.split_whitespace().any(|listed| name.is_some_and(|name| name == listed))
 }
 
-fn is_credential(name: &OsStr) -> bool {
+pub(super) fn is_credential(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_lowercase();
     let stem = name.trim_start_matches('.').split('.').next().unwrap_or_default();
     let listed = "credentials secret secrets token tokens netrc npmrc pypirc git-credentials";

@@ -115,7 +115,7 @@ impl Client {
         stdio: Stdio,
         foreground: bool,
     ) -> Result<Child> {
-        self.spawn_with_umask(launch, stdio, foreground, umask())
+        self.spawn_with_umask(launch, stdio, foreground, crate::umask::umask())
     }
 
     pub(crate) fn spawn_with_umask(
@@ -224,13 +224,4 @@ fn unexpected(reply: &Reply) -> Error {
 fn has_hung_up(pipe: BorrowedFd) -> bool {
     readable([Some(pipe)], Some(Duration::ZERO)).is_ok_and(|[ready]| ready)
         && rustix::io::ioctl_fionread(pipe).is_ok_and(|waiting| waiting == 0)
-}
-
-/// Read from `/proc`: the system call can only tell by changing it, under other threads' feet.
-fn umask() -> u32 {
-    let mut head = [0; 256];
-    let _ = std::fs::File::open("/proc/self/status").and_then(|mut file| file.read(&mut head));
-    let status = String::from_utf8_lossy(&head);
-    let mask = status.lines().find_map(|line| line.strip_prefix("Umask:\t"));
-    mask.and_then(|mask| u32::from_str_radix(mask, 8).ok()).unwrap_or(0o077)
 }

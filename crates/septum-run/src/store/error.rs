@@ -13,6 +13,8 @@ pub enum Error {
     Audit(#[from] septum_audit::Error),
     #[error("there is no home directory to keep state in; set SEPTUM_HOME")]
     NoHome,
+    #[error("cannot create {} (SEPTUM_HOME can name another place for the state)", root.display())]
+    NoPlace { root: PathBuf, source: io::Error },
     #[error("the state in {} belongs to user {owner}; be that user, or set SEPTUM_HOME", root.display())]
     Foreign { root: PathBuf, owner: u32 },
     #[error("{} has format version {found}, which this Septum does not know", path.display())]
@@ -53,5 +55,15 @@ pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
+    }
+}
+
+/// Passes over a run that may not be read, so that it does not stand in the way of the others.
+pub(super) fn if_readable<T>(result: Result<Option<T>>) -> Result<Option<T>> {
+    match result {
+        Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::PermissionDenied => {
+            Ok(None)
+        }
+        other => other,
     }
 }

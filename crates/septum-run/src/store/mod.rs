@@ -34,7 +34,7 @@ use septum_audit::Ledger;
 use septum_project::Project;
 use sha2::{Digest, Sha256};
 
-use error::{During, if_present};
+use error::{During, if_present, if_readable};
 pub use error::{Error, Result};
 pub use meta::{Meta, State};
 pub use run_dir::RunDir;
@@ -67,7 +67,10 @@ impl Store {
         let runs = root.join("runs");
         let found = match fs::metadata(&runs) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                make_private(root)?;
+                make_private(root).map_err(|error| match error {
+                    Error::Io { path, source, .. } => Error::NoPlace { root: path, source },
+                    other => other,
+                })?;
                 // A directory that already holds other things keeps its mode, and so does one
                 // that is not ours to change; all that goes into it is private anyway.
                 if fs::read_dir(root).during("read", root)?.next().is_none() {
@@ -197,7 +200,8 @@ impl Store {
         let listed: BTreeSet<_> = runs.iter().map(|run| run.id().to_owned()).collect();
         let mut older = false;
         index::newest_first(self, project.map(project_key).as_deref(), |id| {
-            let run = if listed.contains(&id) { None } else { RunDir::load(self, &id)? };
+            let run =
+                if listed.contains(&id) { None } else { if_readable(RunDir::load(self, &id))? };
             older = run.is_some() && runs.len() - listed.len() == done;
             runs.extend(run.filter(|_| !older));
             Ok(!older)
@@ -215,8 +219,9 @@ impl Store {
     /// Claims the runs whose supervisor died, so that no other process cleans up after them at
     /// the same time. Call [`RunDir::end`] on each when done; one that is dropped comes up again.
     pub fn abandoned(&self) -> Result<Vec<RunDir>> {
-        let claim =
-            |(id, project): (String, String)| RunDir::claim(self, &id, &project).transpose();
+        let claim = |(id, project): (String, String)| {
+            if_readable(RunDir::claim(self, &id, &project)).transpose()
+        };
         self.live_links()?.into_iter().filter_map(claim).collect()
     }
 
@@ -247,7 +252,11 @@ impl Store {
     fn load_all(&self, ids: impl IntoIterator<Item = String>) -> Result<Vec<RunDir>> {
         let ((), loaded) = crate::spread(
             |push| ids.into_iter().zip(1..).for_each(|(id, count)| push(id, count % 256 == 0)),
-            |ids| Vec::from_iter(ids.iter().filter_map(|id| RunDir::load(self, id).transpose())),
+            |ids| {
+                Vec::from_iter(
+                    ids.iter().filter_map(|id| if_readable(RunDir::load(self, id)).transpose()),
+                )
+            },
         );
         loaded.into_iter().flatten().collect::<Result<_>>().map(newest_first)
     }

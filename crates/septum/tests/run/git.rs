@@ -95,3 +95,39 @@ fn a_worktree_in_tmp_is_held_and_other_files_there_are_dropped() {
     );
     assert!(scene.sh(&check).ok().ends_with("?? new"));
 }
+
+#[test]
+fn the_users_own_hooks_and_templates_apply() {
+    let scene = Scene::with_git();
+    scene.program("../dotfiles/refuse", "#!/bin/sh\necho refused >&2; exit 1");
+    scene.write("../.template/info/exclude", "templated");
+    scene
+        .sh("mkdir ~/.hooks; ln -s ../dotfiles/refuse ~/.hooks/pre-commit
+            git config --global core.hooksPath '~/.hooks'; git config --global init.templateDir ~/.template")
+        .ok();
+    scene.run("git commit --allow-empty -m two").exits(1).says("refused");
+    assert_eq!(scene.run("git init -q /tmp/a; cat /tmp/a/.git/info/exclude").ok(), "templated");
+}
+
+#[test]
+fn a_run_in_a_hook_sees_the_index_of_the_commit() {
+    let scene = Scene::with_git();
+    scene
+        .program(".git/hooks/pre-commit", "#!/bin/sh\nseptum run -- git diff --cached --name-only");
+    assert_eq!(scene.sh("echo more >> README; git commit -qam two 2>&1").ok(), "README");
+}
+
+#[test]
+fn a_repository_with_parts_elsewhere_gets_advice_that_works() {
+    let scene = Scene::with_git();
+    for (how, advice) in [
+        ("--shared", format!("--read {}/.git/objects", scene.project.display())),
+        ("--separate-git-dir ../apart", format!("--write {}/apart", scene.home.display())),
+    ] {
+        let bare =
+            format!("rm -rf ../copy; git clone -q {how} . ../copy; cd ../copy; septum run -- true");
+        scene.sh(&bare).exits(0).says(&advice);
+        let ran = scene.sh(&format!("cd ../copy; septum run {advice} -- git log --format=%s"));
+        assert_eq!((ran.ok(), ran.err.as_str()), ("first", ""));
+    }
+}

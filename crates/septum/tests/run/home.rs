@@ -159,3 +159,52 @@ fn a_python_environment_comes_without_its_variables() {
         assert_eq!(ran.ok(), "ran");
     }
 }
+
+#[test]
+fn a_directory_on_the_path_comes_without_the_files_that_a_survey_would_mask() {
+    let scene = Scene::new();
+    for name in ["prod.env", "client_secret.json", "api_key.txt"] {
+        scene.write(format!("../bin/{name}"), "canary");
+    }
+    scene.program("../bin/rotate-secrets.sh", "#!/bin/sh\necho ran");
+    let ran = scene.sh("PATH=~/bin:$PATH septum run -- sh -c 'rotate-secrets.sh; ls ~/bin'");
+    assert_eq!(ran.ok(), "ran\nrotate-secrets.sh");
+}
+
+#[test]
+fn libraries_that_variables_name_come_without_their_secrets() {
+    let scene = Scene::new();
+    scene.write("../other/pkg/__init__.py", "print('imported')");
+    scene.write("../a.jar", "jar");
+    for name in ["notes", "other/.env", "other/pkg/deep/.env", "other/.git/config", "papers/a"] {
+        scene.write(format!("../{name}"), "token=canary");
+    }
+    let ran = scene.sh("ln -s ~/papers planted; ln -s $PWD ~/alias
+        PYTHONPATH=~/other:~:~/alias/planted CLASSPATH=~/a.jar:~/notes septum run -- sh -ec \\
+            'python3 -c \"import pkg\"; cat $HOME/a.jar; ! grep -rs canary ~'");
+    assert_eq!(ran.ok(), "imported\njar");
+}
+
+#[test]
+fn options_arrive_without_tokens_and_without_what_the_box_lacks() {
+    let ran = Scene::new().sh(
+        "MAKEFLAGS='s -j2 --jobserver-auth=3,4' PYTEST_ADDOPTS=--api-token=canary \\
+        MAVEN_OPTS='-Dhttps.proxyHost=p.test -Xmx1g' GIT_INDEX_FILE=~/index \\
+        septum run -- sh -c 'echo $MAKEFLAGS $PYTEST_ADDOPTS $MAVEN_OPTS $GIT_INDEX_FILE'",
+    );
+    assert_eq!(ran.ok(), "s -j2 --api-token= -Xmx1g");
+}
+
+#[test]
+fn a_project_has_the_name_of_the_link_that_led_to_it() {
+    let scene = Scene::new();
+    scene.write("sub/b", "b");
+    let ran = scene.sh("ln -s project ~/link; ln -s . ~/above
+        for way in link above/project; do cd ~/$way/sub; PATH=$PWD:$PATH septum run -- cat $PWD/b; done");
+    assert_eq!((ran.ok(), ran.err.as_str()), ("bb", ""));
+}
+
+#[test]
+fn a_home_that_cannot_be_made_points_to_the_variable() {
+    Scene::new().sh("HOME=/usr/absent septum run -- true").exits(125).says("SEPTUM_HOME");
+}

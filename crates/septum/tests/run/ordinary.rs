@@ -184,3 +184,30 @@ fn the_doctor_finds_every_mechanism_and_names_a_missing_one() {
     assert_eq!((&report["checks"][0]["ok"], &report["fingerprint"]), (&false.into(), &().into()));
     assert!(report["checks"][0]["detail"].as_str().unwrap().contains("network namespace"));
 }
+
+#[test]
+fn an_odd_umask_is_the_commands_alone() {
+    for mask in ["0177", "0222", "0777"] {
+        let ran = Scene::new().sh(&format!(
+            "(umask {mask}; septum run -- sh -c 'echo x > f; umask'); test -e f; septum run -- echo ok"
+        ));
+        assert_eq!((ran.ok(), ran.err.as_str()), (&*format!("{mask}\nok"), ""));
+    }
+}
+
+#[test]
+fn a_run_that_cannot_be_read_stops_no_other_command() {
+    let scene = Scene::new();
+    scene.run("touch a").ok();
+    scene
+        .sh("cd ~/.local/state/septum; id=$(ls runs); ln runs/$id/run.jsonl live/$id.0
+            chmod 0 runs/$id/run.jsonl runs/$id; cd ~/project; septum run -- true; septum ls; septum gc")
+        .ok();
+}
+
+#[test]
+fn a_message_queue_can_be_made() {
+    let source = "import ctypes, os
+assert ctypes.CDLL('librt.so.1').mq_open(b'/q', os.O_CREAT | os.O_RDWR, 0o600, None) >= 0";
+    Scene::new().run(&python(source)).ok();
+}

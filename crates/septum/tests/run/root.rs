@@ -70,3 +70,22 @@ fn others_files_are_as_writable_as_outside_and_cost_the_run_no_disk() {
     scene.run_with(&["--disk", "20MiB"], script).ok();
     assert!(scene.read("refused").is_some());
 }
+
+#[test]
+fn a_project_in_opt_sees_installed_software_and_none_of_its_owners_other_work() {
+    for (owner, caller) in [(0, 0), (4321, 0), (4321, 4321)] {
+        let Some(scene) = Scene::as_root() else { return };
+        scene.program("../opt/tool-1/bin/tool", "#!/bin/sh\necho ran");
+        scene.write("../opt/vendor/data", "data\n");
+        scene.write("../opt/other/.env", "A=canary");
+        let ran = scene.sh(&format!(
+            "chown -R {caller}:{caller} ~; cd ~/opt; mkdir app; ln -s tool-1 tool; ln -s vendor current
+            chown -R {owner}:{owner} app other tool-1; chown -R 0:0 vendor
+            unshare -m sh -ec 'mount --bind ~/opt /opt; cd /opt/app
+                PATH=/opt/tool/bin:$PATH setpriv --reuid {caller} --regid {caller} --clear-groups \\
+                septum run -- sh -ec \"tool; cat /opt/current/data; touch a; test ! -e /opt/other; ! mkdir ../b\"'
+            test -e app/a"
+        ));
+        assert_eq!(ran.ok(), "ran\ndata", "{owner} {caller}");
+    }
+}

@@ -79,7 +79,8 @@ impl Run {
         let septum = setup.septum.take().unwrap_or("/proc/self/exe".into());
         if let Some(scene) = &setup.scene {
             let policy = Arc::new(scene.policy.clone());
-            let project = Project { root: scene.trees[0].1.clone(), git_dir: None, remark: None };
+            let project =
+                Project { root: scene.trees[0].1.clone(), git_dir: None, points_astray: false };
             let (identity, mode) = (shell.identity(), policy.run.mode.unwrap_or_default());
             let ground = Ground { identity, home, home_as_given, project, policy, mode, septum };
             let command = Launch { cwd: scene.cwd.clone().map(Into::into), ..Launch::default() };
@@ -101,7 +102,9 @@ impl Run {
             septum: &septum,
         };
         let loaded = config::load(sources, &store)?;
-        project.remark.iter().chain(&loaded.remarks).for_each(|text| remark(text));
+        let files = &loaded.policy.files;
+        let of_git = project.remarks(files.read.iter().chain(&files.write));
+        of_git.iter().chain(&loaded.remarks).for_each(|text| remark(text));
 
         let beside_a_person =
             [rustix::stdio::stdin(), rustix::stdio::stdout()].iter().all(rustix::termios::isatty);
@@ -192,6 +195,7 @@ impl Ground {
             home: &self.home,
             home_as_given: &self.home_as_given,
             project: &self.project.root,
+            project_dir: &project_dir,
             state: scene.map_or(store.root(), |scene| &scene.state),
             scene,
             policy,
@@ -214,7 +218,8 @@ impl Ground {
         let (alarm, terminals) = (Arc::new(Alarm::new()?), Arc::<Bells>::default());
         let (jail, opened) = shell.build(plan, &joined, || -> Result<_> {
             network.furnish()?;
-            let mut env = blueprint::environment(policy, &self.home_as_given, dir.id());
+            let mut env =
+                blueprint::environment(policy, &self.project, &self.home_as_given, dir.id());
             env.extend(furnishings.env.iter().map(|(name, value)| (name.into(), value.into())));
             scene.inspect(|scene| env.clone_from(&scene.env));
             let listener = control::with_address(dir.path(), UnixListener::bind)
