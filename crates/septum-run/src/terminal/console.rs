@@ -7,7 +7,7 @@ use rustix::fs::OFlags;
 use rustix::pty::OpenptFlags;
 use rustix::termios::{self, LocalModes, OptionalActions, OutputModes, Termios};
 
-use super::dialog::Screens;
+use super::modes::Modes;
 use super::pump::Pump;
 
 pub(super) struct Console {
@@ -44,7 +44,7 @@ impl Console {
             saved: None,
             shared,
         };
-        console.screen.screens = Some(Screens::default());
+        console.screen.modes = Some(Modes::default());
         console.resize();
         Ok((console, inner))
     }
@@ -110,7 +110,15 @@ impl Console {
     }
 
     pub(super) fn is_on_alternate_screen(&self) -> bool {
-        self.screen.screens.as_ref().is_some_and(|screens| screens.alternate)
+        self.screen.modes.as_ref().is_some_and(Modes::is_alternate)
+    }
+
+    /// Stops the terminal's reports and shows its cursor. Gives what undoes that.
+    pub(super) fn quieten(&self) -> String {
+        let [quiet, back] =
+            self.screen.modes.as_ref().map(Modes::around_question).unwrap_or_default();
+        self.say(&quiet);
+        back
     }
 
     pub(super) fn drop_typed_ahead(&self) {
@@ -119,7 +127,9 @@ impl Console {
 
     /// Writes Septum's own text.
     pub(super) fn say(&self, text: &str) {
-        if let Ok(output) = self.output.try_clone() {
+        if !text.is_empty()
+            && let Ok(output) = self.output.try_clone()
+        {
             let _ = io::Write::write_all(&mut std::fs::File::from(output), text.as_bytes());
         }
     }
@@ -127,6 +137,8 @@ impl Console {
 
 impl Drop for Console {
     fn drop(&mut self) {
+        // A program that was killed has not put the terminal back.
+        self.say(&self.screen.modes.as_ref().map(Modes::reset).unwrap_or_default());
         self.release();
     }
 }

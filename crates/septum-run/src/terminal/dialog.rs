@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use super::console::Console;
+use super::escapes::{Piece, Scanner};
 use crate::authority::Answer;
 use crate::control::Prompt;
 use crate::control::protocol::Call;
@@ -15,18 +16,21 @@ const SETTLE: Duration = Duration::from_millis(150);
 pub(super) struct Dialog {
     pub prompt: Prompt,
     typed: String,
-    /// What puts the workload's screen back.
-    leave: &'static str,
+    keys: Keys,
+    /// What puts the workload's screen and modes back.
+    leave: String,
 }
 
-/// Follows which of the terminal's two screens the workload is on.
+/// Tells what the person types from reports, arrow keys and pasted text.
 #[derive(Default)]
-pub(super) struct Screens {
-    pub alternate: bool,
-    tail: Vec<u8>,
+struct Keys {
+    scanner: Scanner,
+    /// The oldest form of mouse report ends in three bytes that look like text.
+    to_skip: u8,
+    pasting: bool,
 }
 
-/// Without a terminal, a command that waits would just seem to hang.
+/// Without a terminal to ask on, a command that waits would just seem to hang.
 pub(super) fn announce(prompt: &Prompt) {
     if let Prompt::Approval { id, request, .. } = prompt {
         let line = format!("septum: waiting for `septum approve {id}` to allow {request}\n");
@@ -53,25 +57,23 @@ impl Dialog {
                 "r = resume, n = end the run and hold its changes",
             ),
         };
+        let leave = leave.to_owned() + &console.quieten();
         std::thread::sleep(SETTLE);
         console.drop_typed_ahead();
         // CAN ends an escape sequence that the workload left open; the rest undoes hidden text.
         console.say(&format!(
             "\x18{enter}\x1b[0m\x1b(B\x0f\r\n\x1b[1mseptum:\x1b[0m {question}\r\n  {choices}; then Enter [n]: "
         ));
-        Self { prompt, typed: String::new(), leave }
+        Self { prompt, typed: String::new(), keys: Keys::default(), leave }
     }
 
     /// Reads keys, and gives the answer once there is one.
     pub(super) fn read(&mut self, console: &Console) -> Option<Call> {
         let mut keys = [0; 64];
         let count = rustix::io::read(&console.keys.from, &mut keys).unwrap_or(0);
-        // Mouse and focus reports, and arrow keys.
-        if keys[0] == 0x1b {
-            return None;
-        }
         for &key in if count == 0 { b"\x04" } else { &keys[..count] } {
             match key {
+                _ if !self.keys.is_typed(key) => {}
                 b'\r' | b'\n' => return Some(self.answer()),
                 0x03 | 0x04 => {
                     self.typed.clear();
@@ -108,12 +110,33 @@ impl Dialog {
     }
 }
 
-impl Screens {
-    pub(super) fn watch(&mut self, output: &[u8]) {
-        const SWITCH: &[u8] = b"\x1b[?1049";
-        self.tail.extend(output);
-        let last = self.tail.windows(SWITCH.len() + 1).rfind(|window| window.starts_with(SWITCH));
-        self.alternate = last.map_or(self.alternate, |window| window.ends_with(b"h"));
-        self.tail.drain(..self.tail.len().saturating_sub(SWITCH.len()));
+impl Keys {
+    fn is_typed(&mut self, byte: u8) -> bool {
+        // Ctrl-C and Ctrl-D refuse, whatever was left unfinished.
+        if matches!(byte, 0x03 | 0x04) {
+            return true;
+        }
+        if self.to_skip > 0 {
+            self.to_skip -= 1;
+            return false;
+        }
+        match (self.scanner.feed(byte), byte) {
+            (Piece::Text | Piece::Escaped, _) => return !self.pasting,
+            (Piece::Control(""), b'M') => self.to_skip = 3,
+            (Piece::Control(mark @ ("200" | "201")), b'~') => self.pasting = mark == "200",
+            _ => {}
+        }
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn reports_and_pastes_are_not_typed() {
+        let mut keys = super::Keys::default();
+        let input =
+            "\x1b[<35;46;12M\x1b[MCay\x1bOA\x1b]11;rgb:a\x1b\\\x1b[200~a\r\x1b[201~\x1by\x1b[I\r";
+        assert_eq!(input.bytes().filter(|&byte| keys.is_typed(byte)).collect::<Vec<_>>(), b"y\r");
     }
 }

@@ -3,6 +3,8 @@
 
 mod console;
 mod dialog;
+mod escapes;
+mod modes;
 mod pump;
 mod session;
 mod streams;

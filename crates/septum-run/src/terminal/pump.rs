@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
-use super::dialog::Screens;
+use super::modes::Modes;
 
 const CHUNK: usize = 64 << 10;
 /// After the command's end, more than this can only come from something that it left running.
@@ -21,12 +21,12 @@ pub(super) struct Pump {
     pending: Vec<u8>,
     pub failure: Option<io::Error>,
     /// Only for what a terminal shows.
-    pub screens: Option<Screens>,
+    pub modes: Option<Modes>,
 }
 
 impl Pump {
     pub(super) fn new(stream: usize, from: OwnedFd, to: OwnedFd) -> Self {
-        Self { stream, from, to: Some(to), pending: Vec::new(), failure: None, screens: None }
+        Self { stream, from, to: Some(to), pending: Vec::new(), failure: None, modes: None }
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -63,7 +63,7 @@ impl Pump {
             Ok(1..) | Err(Errno::AGAIN | Errno::INTR) => {}
             Ok(0) | Err(_) => self.to = None,
         }
-        self.screens.iter_mut().for_each(|screens| screens.watch(&self.pending));
+        self.modes.iter_mut().for_each(|modes| modes.watch(&self.pending));
         self.pending.len()
     }
 

@@ -52,8 +52,13 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn run(mut self) -> Result<Exit> {
+        let mut announced = None;
         loop {
             let in_background = self.arrange_terminal();
+            if (in_background || self.console.is_none()) && self.prompt != announced {
+                self.prompt.iter().for_each(dialog::announce);
+                announced.clone_from(&self.prompt);
+            }
             let ready = self.wait(in_background)?;
             self.relay(&ready[2..]);
             while let Some(signal) = ready[1].then(|| self.attachment.signals.take()).flatten() {
@@ -62,12 +67,7 @@ impl<'a> Session<'a> {
             match ready[0].then(|| self.child.event()).transpose()? {
                 Some(Event::Exited(exit)) => return self.finish(exit),
                 Some(Event::Stopped { signal }) => self.stopped(signal),
-                Some(Event::Prompt(prompt)) => {
-                    if self.console.is_none() && prompt != self.prompt {
-                        prompt.iter().for_each(dialog::announce);
-                    }
-                    self.prompt = prompt;
-                }
+                Some(Event::Prompt(prompt)) => self.prompt = prompt,
                 None => {}
             }
         }
