@@ -2,21 +2,26 @@
 //!
 //! ```text
 //! runs/ID/home/{home,beside}    what the run wrote in its home, and beside the project
+//! runs/ID/home.json             what is to be kept of it, for whoever clears up after a crash
 //! runs/ID/cache-N               what it added to one of the host's caches
 //! projects/P/kept/home          the caches and state of earlier runs: a lower layer of each
 //! ```
 
+use std::collections::HashSet;
 use std::fs;
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use rustix::fs::FlockOperation;
 use septum_changes::remove_tree;
 use septum_jail::Upper;
 
+use crate::config::{self, AgentState};
 use crate::error::{At, Result};
+use crate::store::RunDir;
 
 /// Package caches, beneath the home. Their neighbours hold logs and logins, so each is named.
 pub(crate) const CACHES: &str = ".cargo/registry .cargo/git .npm/_cacache .npm/_npx .cache/pip .cache/uv \
@@ -26,6 +31,8 @@ pub(crate) const CACHES: &str = ".cargo/registry .cargo/git .npm/_cacache .npm/_
 
 /// Dropped with the box, but for git worktrees.
 pub(crate) const TMP: &str = "/tmp";
+
+const MAX_JOINED_BYTES: u64 = 64 << 20;
 
 pub(crate) struct Scratch {
     run: PathBuf,
@@ -38,6 +45,7 @@ pub(crate) struct Scratch {
 impl Scratch {
     pub(crate) const HOME: &str = "home";
     pub(crate) const BESIDE: &str = "beside";
+    pub(crate) const TERMS: &str = "home.json";
 
     /// `beside` is the project's parent, where that is to be writable and not part of the home.
     pub(crate) fn new(run: &Path, project_dir: &Path, beside: Option<&Path>) -> Self {
@@ -72,8 +80,19 @@ impl Scratch {
         Ok(Upper { dir: dir.into(), work: work.into() })
     }
 
-    /// Keeps what the run added to caches and to the home's `state` paths. The box must be dead.
-    pub(crate) fn keep(&self, state: &[PathBuf]) -> Result<()> {
+    /// Keeps what the run, which `began` then, added to caches and to the state in its home. The
+    /// box must be dead.
+    pub(crate) fn keep(
+        &self,
+        run: &RunDir,
+        state: &mut AgentState,
+        began: SystemTime,
+    ) -> Result<()> {
+        if state.discard {
+            return Ok(state.publish_logins(run, &self.written(Self::HOME), true)?);
+        }
+        state.settle(run, &self.written(Self::HOME))?;
+        let state = &state.keep;
         let caches = self.caches.lock();
         let mut additions: Vec<(PathBuf, &Path)> = (1..)
             .zip(caches.iter())
@@ -99,14 +118,17 @@ impl Scratch {
         rustix::fs::flock(&lock, FlockOperation::LockExclusive).at("lock", &kept)?;
         for (upper, name) in additions {
             let target = kept.join(name);
-            make_parents(&kept, name).and_then(|()| merge(&upper, &target)).at("keep", &target)?;
+            make_parents(&kept, name)
+                .and_then(|()| merge(&upper, &target, began))
+                .at("keep", &target)?;
         }
         Ok(())
     }
 
     /// Removes all but work left outside the home's dot-directories. Safe to repeat.
     pub(crate) fn clear(run: &Path) -> Result<()> {
-        let is_scratch = |name: &str| name == "home.work" || name.starts_with("cache-");
+        let is_scratch =
+            |name: &str| name == "home.work" || name == Self::TERMS || name.starts_with("cache-");
         let mut doomed: Vec<PathBuf> = entries(run, is_scratch).collect();
         if fs::remove_dir(run.join("home")).is_err() {
             let home = run.join("home").join(Self::HOME);
@@ -149,7 +171,7 @@ fn make_parents(root: &Path, name: &Path) -> io::Result<()> {
 }
 
 /// Moves an overlay's upper onto one of its lower layers, whiteouts and all.
-fn merge(upper: &Path, lower: &Path) -> io::Result<()> {
+fn merge(upper: &Path, lower: &Path, began: SystemTime) -> io::Result<()> {
     let mut pending = vec![(upper.to_owned(), lower.to_owned())];
     while let Some((upper, lower)) = pending.pop() {
         if is_directory(&upper) {
@@ -165,6 +187,10 @@ fn merge(upper: &Path, lower: &Path) -> io::Result<()> {
                 continue;
             }
         }
+        if upper.extension().is_some_and(|extension| extension == "jsonl") {
+            // Where they cannot be joined, the later run's stands.
+            let _ = join_logs(&upper, &lower, began);
+        }
         // One rename replaces a file, so that a run in progress never finds it missing.
         if fs::rename(&upper, &lower).is_err() {
             remove_tree(&lower)?;
@@ -172,6 +198,19 @@ fn merge(upper: &Path, lower: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Where another run has kept `lower` since this one `began`, makes `upper` hold the lines of both.
+fn join_logs(upper: &Path, lower: &Path, began: SystemTime) -> io::Result<()> {
+    let found = [upper.symlink_metadata()?, lower.symlink_metadata()?];
+    let fit = found.iter().all(|file| file.is_file() && file.len() <= MAX_JOINED_BYTES);
+    if !fit || config::changed(&found[1]) < began {
+        return Ok(());
+    }
+    let (ours, theirs) = (fs::read_to_string(upper)?, fs::read_to_string(lower)?);
+    let known: HashSet<&str> = theirs.lines().collect();
+    let lines = theirs.lines().chain(ours.lines().filter(|line| !known.contains(line)));
+    fs::write(upper, lines.flat_map(|line| [line, "\n"]).collect::<String>())
 }
 
 fn is_directory(path: &Path) -> bool {

@@ -1,19 +1,27 @@
-//! The files that an agent finds in the box's home, and the login that it leaves there.
+//! The files that an agent finds in the box's home.
 //!
 //! The host's own state directory is only read, and only for instructions and listed settings.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use septum_policy::Policy;
 
-use super::{Error, agent_settings, disk};
+use super::logins::{self, Login};
+use super::{AgentState, Error, agent_settings, disk};
 use crate::store::Store;
 
 const MAX_INSTRUCTIONS: usize = 500;
 const MAX_DEPTH: usize = 4;
+/// Paths in the home, the variables that move them on the host, and where they are beneath those.
+const MOVED: [(&str, &str, &str); 5] = [
+    (".claude", "CLAUDE_CONFIG_DIR", ""),
+    (".claude.json", "CLAUDE_CONFIG_DIR", ".claude.json"),
+    (".codex", "CODEX_HOME", ""),
+    (".gemini", "GEMINI_CLI_HOME", ".gemini"),
+    (".config", "XDG_CONFIG_HOME", ""),
+];
 
 /// A file for the box's home. It goes over what the project's earlier runs kept at that path.
 pub struct Seed {
@@ -23,64 +31,52 @@ pub struct Seed {
 }
 
 /// Instructions, settings and the shared login. `kept` is the home as the project's earlier runs
-/// left it. Costs nothing for a policy without them.
+/// left it. Also gives what is to become of them. Costs nothing for a policy without them.
 pub fn seeds(
     policy: &Policy,
     store: &Store,
     home: &Path,
     kept: &Path,
     stand_ins: &BTreeMap<String, String>,
-) -> Result<Vec<Seed>, Error> {
+) -> Result<(Vec<Seed>, AgentState), Error> {
     let mut seeds = Vec::new();
+    let mut state = AgentState { keep: policy.state.keep.clone(), ..AgentState::default() };
     for path in &policy.agent.instructions {
         instructions(home, path, MAX_DEPTH, &mut seeds);
     }
     seeds.retain(|seed| kept.join(&seed.path).symlink_metadata().is_err());
     for (path, wanted) in &policy.agent.settings {
-        let text = agent_settings::compose(path, wanted, home, kept, stand_ins);
-        seeds.extend(text.map(|text| Seed { path: path.clone(), bytes: text.into() }));
+        let composed = agent_settings::compose(path, wanted, &on_host(home, path), kept, stand_ins);
+        if let Some((text, given)) = composed {
+            seeds.push(Seed { path: path.clone(), bytes: text.into() });
+            state.given.insert(path.clone(), given);
+        }
     }
     for path in &policy.state.shared {
-        let kept = login(store, path);
-        match fs::read(&kept).map_err(Error::io("read", &kept)) {
-            Err(error) if error.is_absent() => {}
-            bytes => seeds.push(Seed { path: path.clone(), bytes: bytes? }),
-        }
+        let stored = logins::stored(store, path);
+        let bytes = match fs::read(&stored).map_err(Error::io("read", &stored)) {
+            Err(error) if error.is_absent() => None,
+            bytes => Some(bytes?),
+        };
+        state.logins.push(Login::new(path, bytes.as_deref()));
+        seeds.extend(bytes.map(|bytes| Seed { path: path.clone(), bytes }));
     }
-    Ok(seeds)
+    Ok((seeds, state))
 }
 
-/// Moves each shared file that the run wrote from `written`, the upper layer of its home, to where
-/// every project finds it. Call it once the box is dead, and before the project's state is kept.
-pub fn keep_logins(policy: &Policy, store: &Store, written: &Path) -> Result<(), Error> {
-    for path in &policy.state.shared {
-        let (new, kept) = (written.join(path), login(store, path));
-        let mut parents =
-            path.ancestors().skip(1).map(|parent| fs::symlink_metadata(written.join(parent)));
-        if !parents.all(|parent| parent.is_ok_and(|parent| parent.is_dir())) {
-            continue;
-        }
-        match fs::symlink_metadata(&new) {
-            Ok(found) if found.is_file() => {
-                let Ok(text) = disk::text(&new, Some(written)) else { continue };
-                disk::replace(&kept, text.as_bytes())?;
-            }
-            // A whiteout: the agent logged out.
-            Ok(found) if found.file_type().is_char_device() => disk::remove(&kept)?,
-            _ => continue,
-        }
-        disk::remove(&new)?;
-    }
-    Ok(())
-}
-
-pub(super) fn login(store: &Store, path: &Path) -> PathBuf {
-    store.root().join("logins").join(path)
+/// Where the host has what the box has at `path` in its home.
+pub(super) fn on_host(home: &Path, path: &Path) -> PathBuf {
+    let moved = MOVED.iter().find_map(|(usual, variable, beneath)| {
+        let rest = path.strip_prefix(usual).ok()?;
+        let base = std::env::var_os(variable).map(PathBuf::from).filter(|it| it.is_absolute())?;
+        Some(base.join(beneath).join(rest).components().collect())
+    });
+    moved.unwrap_or_else(|| home.join(path))
 }
 
 /// Links are followed, since dotfiles often are links, but only to Markdown.
 fn instructions(home: &Path, path: &Path, depth: usize, seeds: &mut Vec<Seed>) {
-    let real = disk::real(&home.join(path));
+    let real = disk::real(&on_host(home, path));
     if real.is_file() && real.extension().is_some_and(|extension| extension == "md") {
         seeds.extend(
             disk::text(&real, None).map(|text| Seed { path: path.to_owned(), bytes: text.into() }),

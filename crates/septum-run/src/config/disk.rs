@@ -130,3 +130,12 @@ pub(super) fn remove(path: &Path) -> Result<(), Error> {
         removed => removed,
     }
 }
+
+/// Whatever is at `path` in a tree that a box wrote, reached through no link and not yet opened.
+pub(super) fn unlinked(root: &Path, path: &Path) -> Option<(File, std::fs::Metadata)> {
+    let flags = OFlags::PATH | OFlags::CLOEXEC | OFlags::NOFOLLOW;
+    let root = rustix::fs::open(root, flags, Mode::empty()).ok()?;
+    let strict = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
+    let file = File::from(rustix::fs::openat2(root, path, flags, Mode::empty(), strict).ok()?);
+    file.metadata().ok().map(|found| (file, found))
+}

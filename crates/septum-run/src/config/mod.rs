@@ -2,9 +2,11 @@
 
 mod agent_home;
 mod agent_settings;
+mod agent_state;
 mod disk;
 mod ecosystems;
 mod finish;
+mod logins;
 mod profile;
 mod registries;
 mod trust;
@@ -15,8 +17,11 @@ use std::{env, io};
 use septum_policy::{FileError, Policy};
 
 use crate::store::Store;
-pub use agent_home::{Seed, keep_logins, seeds};
+pub use agent_home::{Seed, seeds};
+pub use agent_state::AgentState;
 pub use ecosystems::{Ecosystem, Tools};
+pub(crate) use logins::changed;
+pub use profile::names as profiles;
 pub use registries::{Registry, learn as learn_registries};
 pub use trust::{PROJECT_FILE, ProjectFile};
 
@@ -101,6 +106,10 @@ pub fn load(sources: Sources, store: &Store) -> Result<Loaded, Error> {
         (policy, remarks) = stack(profile, &layers);
         remarks.extend(advice);
     }
+    let carried = policy.agent.settings.iter().filter(|(_, wanted)| !wanted.carry.is_empty());
+    remarks.extend(
+        carried.filter_map(|(path, _)| agent_settings::fault(&agent_home::on_host(home, path))),
+    );
     finish::finish(&mut policy, project, files, &mut remarks);
 
     // A profile chosen by name may have a shell or a wrapper for its command.

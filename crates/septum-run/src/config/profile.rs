@@ -8,7 +8,7 @@ use std::path::Path;
 use septum_policy::{EnvName, Invalid, NetRule, Policy, Secret, SecretSource, text};
 use serde::Deserialize;
 
-use super::{Error, agent_home};
+use super::{Error, agent_settings, logins};
 use crate::store::Store;
 
 macro_rules! files {
@@ -37,6 +37,8 @@ struct Links {
     login: Option<String>,
     /// Second names under which the agent looks for a key.
     aliases: BTreeMap<EnvName, EnvName>,
+    /// Variables with a credential that the agent would use, and that the box does not get.
+    withheld: Vec<EnvName>,
     /// Where a login's page is.
     site: String,
     /// The port on which a login waits for the browser, and the command that needs none.
@@ -46,12 +48,15 @@ struct Links {
     base_from: Vec<EnvName>,
 }
 
+pub fn names() -> impl Iterator<Item = &'static str> {
+    AGENTS.iter().map(|(name, _)| *name)
+}
+
 /// The profile that `chosen`, or else the command's name, stands for.
 pub(super) fn name(
     chosen: Option<&str>,
     command: &[String],
 ) -> Result<Option<&'static str>, Error> {
-    let names = || AGENTS.iter().map(|(name, _)| *name);
     let Some(chosen) = chosen else {
         let program = command.first().and_then(|program| Path::new(program).file_name());
         return Ok(names().find(|name| program == Some(name.as_ref())));
@@ -65,7 +70,7 @@ pub(super) fn name(
 }
 
 /// `later` is the merger of the trusted layers that will follow, which may hold a key or a URL.
-/// Also gives what a person who has to log in should know.
+/// Also gives what the person should know of their set-up.
 pub(super) fn layer(
     name: &str,
     command: &[String],
@@ -74,17 +79,43 @@ pub(super) fn layer(
 ) -> Result<(Policy, Vec<String>), Error> {
     let (links, mut profile) = file(name);
     let (mut keyed, mut advice) = (false, Vec::new());
+    let mut keys = Vec::new();
     for api in &links.apis {
         let (api_links, mut api) = file(&format!("apis/{api}"));
         let base = move_base(&api_links, &mut api, later)?;
+        keys.extend(api.secrets.keys().take(1).map(ToString::to_string));
         if bind_keys(&mut api, &links.aliases, later) {
             keyed = true;
-            let usual = format!("https://{}", api_links.base);
-            for (arg, base) in profile.agent.args.iter_mut().flatten().zip(base.iter().cycle()) {
-                *arg = arg.replace(&usual, base);
+            if let Some(base) = base {
+                let usual = format!("https://{}", api_links.base);
+                let settings = profile.agent.settings.values_mut();
+                for value in settings.flat_map(|settings| settings.set.values_mut()) {
+                    agent_settings::edit_texts(value, &|it| (it == usual).then(|| base.clone()));
+                }
+                if let (true, Some(key)) = (base.starts_with("http://"), api.secrets.keys().next())
+                {
+                    advice.push(format!(
+                        "{key} is sent only over HTTPS, so every request to your http:// gateway \
+                         will be refused; give it an https:// address"
+                    ));
+                }
             }
             profile.merge(api);
         }
+    }
+    for dropped in links.withheld.iter().filter(|name| variable(name).is_some()) {
+        if !later.env.pass.contains(dropped) && !later.secrets.contains_key(dropped) {
+            advice.push(format!(
+                "{dropped} stays outside the box; {name} uses an API key, or else its own login there"
+            ));
+        }
+    }
+    // A rule of the person's own may lead to a model that needs no key.
+    if !keyed && links.login.is_none() && later.network.allow.is_empty() {
+        advice.push(format!(
+            "{name} can reach no model without a key; set one of {}",
+            keys.join(", ")
+        ));
     }
     if let (false, Some(login)) = (keyed, links.login) {
         let (links, mut login) = file(&format!("logins/{login}"));
@@ -94,10 +125,9 @@ pub(super) fn layer(
             api.secrets.clear();
             profile.merge(api);
         }
-        let logged_in =
-            login.state.shared.iter().any(|path| agent_home::login(store, path).exists());
+        let logged_in = login.state.shared.iter().any(|path| logins::stored(store, path).exists());
         if !logged_in || command.iter().any(|word| word == "login") {
-            advice = prepare_login(name, links, &mut login);
+            advice.extend(prepare_login(name, links, &mut login));
         }
         profile.merge(login);
     }

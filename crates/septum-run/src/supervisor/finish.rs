@@ -3,21 +3,22 @@
 use std::fmt;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
+use std::time::UNIX_EPOCH;
 
 use septum_audit::{Event, Kind};
 use septum_changes::Outcome;
-use septum_policy::Mode;
 use septum_policy::text::escape;
 use serde::{Deserialize, Serialize};
 
 use super::command::{KILLED, TIMED_OUT};
 use super::{Cause, Run, Shared};
+use crate::config::AgentState;
 use crate::control::protocol::{Json, Reply};
 use crate::error::{Error, Result};
 use crate::limits::{Cgroup, Limit};
 use crate::scratch::{Scratch, TMP};
 use crate::store::{RunDir, State, Store};
-use crate::{config, control, review};
+use crate::{control, review};
 
 /// The gate held all changes unasked, or the run was taken over.
 pub(super) const HELD: u8 = 123;
@@ -130,12 +131,7 @@ impl Shared {
     }
 
     fn keep_home(&self) -> Result<()> {
-        if self.mode == Mode::Discard {
-            return Ok(());
-        }
-        let policy = self.authority.policy();
-        config::keep_logins(policy, self.dir.store(), &self.scratch.written(Scratch::HOME))?;
-        self.scratch.keep(&policy.state.keep)
+        self.scratch.keep(&self.dir, &mut self.agent_state.lock(), self.monitor.start_time())
     }
 }
 
@@ -183,6 +179,13 @@ fn salvage(store: &Store, run: &RunDir, exit: Option<i32>) -> Result<bool> {
         run.meta().notes.remove(CGROUPS).and_then(|note| Vec::<PathBuf>::deserialize(note).ok());
     Cgroup::remove_abandoned(&cgroups.unwrap_or_default());
     let _ = std::fs::remove_file(run.path().join(control::SOCKET));
+    if let Some(mut state) = AgentState::load(run) {
+        let meta = run.meta();
+        let scratch = Scratch::new(run.path(), &store.project_dir(&meta.project)?, None);
+        // State that cannot be kept must not stand between the person and the run's changes.
+        let _ =
+            scratch.keep(run, &mut state, UNIX_EPOCH + meta.started.as_duration().unsigned_abs());
+    }
     Scratch::clear(run.path())?;
     crate::live::clear(run.path())?;
     let held = review::salvage(store, run)?;

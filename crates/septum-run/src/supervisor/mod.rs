@@ -36,6 +36,7 @@ use threads::spawn;
 
 use crate::authority::Authority;
 use crate::blueprint::Environment;
+use crate::config::AgentState;
 use crate::control::protocol::ToClient;
 use crate::error::{At, Result};
 use crate::limits::{Cgroup, Limit, Limits, Watchdog};
@@ -65,6 +66,7 @@ struct Shared {
     stage: Stage,
     live: Option<Live>,
     scratch: Scratch,
+    agent_state: Mutex<AgentState>,
     env: Environment,
     network: Egress,
     recording: Option<Recording>,

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::{Condvar, Mutex};
 use rustix::event::EventfdFlags;
@@ -14,11 +14,14 @@ use septum_jail::channel::readable;
 use super::{Cause, Shared, connection, spawn};
 use crate::error::{At, Error, Result};
 use crate::limits::{Limit, Verdict, Watchdog};
+use crate::scratch::Scratch;
 
 /// The kernel already refuses what is over these limits, so the command gets to say so itself.
 const GRACE: Duration = Duration::from_secs(2);
 /// How much of the log may be unsigned.
 const CHECKPOINT: Duration = Duration::from_secs(2);
+/// How often to look for a new login.
+const LOGINS: Duration = Duration::from_millis(50);
 
 pub(super) struct Monitor {
     began: Instant,
@@ -56,6 +59,10 @@ impl Monitor {
         }
     }
 
+    pub(super) fn start_time(&self) -> SystemTime {
+        SystemTime::now() - self.began.elapsed()
+    }
+
     /// When to call [`Shared::start_monitor`], unless that has been done.
     pub(super) fn due(&self) -> Option<Instant> {
         self.listener.lock().as_ref().map(|_| self.began + Self::DELAY)
@@ -70,7 +77,7 @@ impl Monitor {
 
 fn watch(shared: &Arc<Shared>, listener: &UnixListener) -> Result<()> {
     let (mut due, mut signed) = (shared.monitor.began + Watchdog::FIRST, Instant::now());
-    let mut base_noted = false;
+    let (mut base_noted, mut published) = (false, signed);
     let mut last_call: Option<(Instant, Limit)> = None;
     while shared.alarm.cause().is_none() {
         // In a run with one command, the signals are that command's.
@@ -106,6 +113,12 @@ fn watch(shared: &Arc<Shared>, listener: &UnixListener) -> Result<()> {
             signed = Instant::now();
             // A failure shows at the next record, which then stops its action.
             let _ = shared.log.checkpoint();
+        }
+        if published.elapsed() > LOGINS {
+            published = Instant::now();
+            let home = shared.scratch.written(Scratch::HOME);
+            // What fails is tried again, and reported at the end.
+            let _ = shared.agent_state.lock().publish_logins(&shared.dir, &home, false);
         }
         shared.keep_hold();
         let verdict = shared.watchdog.lock().look(&shared.jail, shared.cgroup.as_ref());

@@ -80,3 +80,13 @@ fn aider() {
 pub fn aider_edit(file: &str, old: &str, new: &str) -> String {
     format!("{file}\n```\n<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE\n```\n")
 }
+
+#[test]
+fn codex_behind_a_wrapper_uses_the_gateway() {
+    let provider = Provider::new(&[&CODEX]);
+    provider.script(json!([FIX]));
+    let env = format!("OPENAI_API_KEY={KEY} OPENAI_BASE_URL=https://gateway.test/v1");
+    provider.sh(&format!("{env} septum run --profile codex -- env codex exec Fix")).ok();
+    assert_eq!(provider.scene.read("calc.py").unwrap(), FIXED);
+    assert_eq!(provider.denied(), [""; 0]);
+}

@@ -6,6 +6,7 @@ mod headless;
 mod logins;
 mod profiles;
 mod provider;
+mod state;
 mod terminal;
 
 use std::fs::{self, File};

@@ -113,3 +113,27 @@ fn an_agent_may_read_the_registry_that_the_persons_tools_use() {
     };
     assert_eq!([status("GET"), status("PUT")], ["200", "403"]);
 }
+
+#[test]
+fn a_set_up_that_cannot_work_gets_a_remark() {
+    let scene = septum_testkit::Scene::new();
+    scene.write("../.gemini/settings.json", "{\n// mine\n}");
+    let plain = format!("ANTHROPIC_API_KEY={KEY} ANTHROPIC_BASE_URL=http://gateway.test");
+    for (env, agent, remark) in [
+        (&*plain, "claude", "only over HTTPS"),
+        ("CLAUDE_CODE_OAUTH_TOKEN=fake", "claude", "CLAUDE_CODE_OAUTH_TOKEN stays outside"),
+        ("", "aider", "without a key"),
+        ("", "opencode", "OPENROUTER_API_KEY"),
+        ("", "gemini", "line 2 is not plain JSON"),
+    ] {
+        scene.sh(&format!("{env} septum policy -- {agent}")).exits(0).says(remark);
+    }
+}
+
+#[test]
+fn an_agent_on_a_terminal_ends_with_the_way_to_resume_it() {
+    let scene = septum_testkit::Scene::new();
+    let mut terminal = scene.terminal();
+    terminal.enter("septum run --profile claude -- true");
+    terminal.expect("put `septum run --profile claude --` before");
+}

@@ -20,7 +20,7 @@ use super::monitor::{Alarm, Bells, Monitor};
 use super::{Run, Shared, recover, threads};
 use crate::authority::Scrubber;
 use crate::blueprint::{self, Layout, Site};
-use crate::config::{self, Sources};
+use crate::config::{self, AgentState, Sources};
 use crate::error::{At, Result};
 use crate::limits::{Cgroup, Disk, Limits, Watchdog};
 use crate::live::{self, Live};
@@ -189,6 +189,9 @@ impl Ground {
 
         let mut limits = Limits::new(policy, store.root());
         let cgroup = Cgroup::locate(dir.id(), shell.pid(), &mut limits);
+        let (home_files, mut agent_state) = self.home_files(store, &stage, &scratch, &network)?;
+        agent_state.discard = self.mode == Mode::Discard;
+        agent_state.save(&dir)?;
         let site = Site {
             layout,
             identity: self.identity,
@@ -202,7 +205,7 @@ impl Ground {
             stage: &stage,
             run: dir.path(),
             scratch: &scratch,
-            home_files: self.home_files(store, &stage, &scratch, &network)?,
+            home_files,
             furnishings: &furnishings,
         };
         let mut plan = blueprint::plan(site, &limits, cgroup.as_ref())?;
@@ -265,6 +268,7 @@ impl Ground {
             mode: self.mode,
             stays_up: setup.stays_up,
             attached: Mutex::default(),
+            agent_state: Mutex::new(agent_state),
             hold: Mutex::default(),
             gate: Mutex::default(),
             refusals: Mutex::default(),
@@ -296,19 +300,20 @@ impl Ground {
         stage: &septum_changes::Stage,
         scratch: &Scratch,
         network: &Egress,
-    ) -> Result<Vec<HomeFile>> {
+    ) -> Result<(Vec<HomeFile>, AgentState)> {
         let root = &self.project.root;
         let mut surveys = stage.trees().iter().filter_map(|tree| tree.survey.as_ref());
         let staged = surveys.find(|survey| survey.root == *root && !stage.is_live());
         let mut files =
             septum_project::home_settings(&self.home, root, staged, &|name| std::env::var_os(name));
         let kept = scratch.kept().join(Scratch::HOME);
-        let seeds = config::seeds(&self.policy, store, &self.home, &kept, &network.stand_ins())?;
+        let (seeds, state) =
+            config::seeds(&self.policy, store, &self.home, &kept, &network.stand_ins())?;
         files.extend(seeds.into_iter().map(|seed| HomeFile {
             path: seed.path,
             bytes: seed.bytes,
             mode: 0o600,
         }));
-        Ok(files)
+        Ok((files, state))
     }
 }
