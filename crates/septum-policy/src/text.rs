@@ -42,7 +42,7 @@ pub fn with_causes(error: &dyn std::error::Error) -> String {
 /// The known name that is most like `typed`.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = shorten(typed, 64).to_lowercase();
-    let likeness = |name: &str| strsim::jaro_winkler(&typed, name);
+    let likeness = |name: &str| strsim::jaro_winkler(&typed, &name.to_lowercase());
     known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 

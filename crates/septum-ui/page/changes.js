@@ -15,6 +15,8 @@ import { patch } from './patch.js';
 
 const OPEN_FILES = 6;
 const OPEN_LINES = 300;
+/** What becomes of a running run's changes, in the modes that have no gate. @type {Record<string, string>} */
+const FATES = { live: 'the run writes straight to your files', discard: 'they are dropped when the run ends' };
 /** The states of the changes that each action takes. */
 const TAKES = { undo: ['applied'], discard: ['held'], apply: ['held', 'undone', 'discarded'] };
 
@@ -47,7 +49,7 @@ export function changesPanel(id, signal) {
   /** @param {File} file @param {number} place @param {Listing} listing @param {boolean} live */
   function entry(file, place, listing, live) {
     const [added, removed] = file.lines ?? [0, 0];
-    const state = live && file.state === 'held' ? 'not final' : file.state;
+    const state = live && file.state === 'held' ? (run?.mode === 'live' ? 'so far' : 'not final') : file.state;
     const head = h('summary', { onclick: (/** @type {any} */ event) => void (event.target.closest('button') || opened.set(file.key, !details.open)) },
       h(`span.kind.${file.change}`, {}, file.change),
       h('span.what', {}, h('code', {}, file.from && `${file.from} → `, file.path), file.concern && h('small.warn', {}, file.concern)),
@@ -70,7 +72,7 @@ export function changesPanel(id, signal) {
     badge.textContent = !live && states.held ? number(states.held) : '';
     toolbar.hidden = !tally.length;
     redraw(toolbar, [listing, live], () => [
-      h('span', {}, tally.join(', '), live && h('small', {}, ' · they reach the gate when the run ends')),
+      h('span', {}, tally.join(', '), live && h('small', {}, ` · ${FATES[run?.mode ?? ''] ?? 'they reach the gate when the run ends'}`)),
       ...buttons(listing, live),
     ]);
     redraw(list, [listing, live], () => [

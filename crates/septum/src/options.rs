@@ -1,10 +1,12 @@
 //! The options of `run`, `start` and `mcp`. Each has its key in the policy.
 
+use std::ffi::OsStr;
 use std::net::IpAddr;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
+use clap::builder::{PossibleValue, TypedValueParser};
 use septum_policy::{
     Cpus, EnvName, HostName, Limits, Mode, NetRule, PathPattern, Policy, Secret, SecretSource,
     Size, Span,
@@ -17,7 +19,7 @@ pub struct RunOptions {
     #[arg(long, value_name = "FILE")]
     pub policy: Option<PathBuf>,
     /// An agent's profile, or `none`, where the command's name should not choose
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = ProfileName)]
     profile: Option<String>,
     /// A name by which other commands find the run
     #[arg(long)]
@@ -217,4 +219,25 @@ fn variable(text: &str) -> anyhow::Result<(EnvName, Option<String>)> {
         Some((name, value)) => (name.parse()?, Some(value.to_owned())),
         None => (text.parse()?, None),
     })
+}
+
+/// Offers the names to help and completion. A wrong one is refused as it is in a policy file.
+#[derive(Clone)]
+struct ProfileName;
+
+impl TypedValueParser for ProfileName {
+    type Value = String;
+
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        _: Option<&clap::Arg>,
+        name: &OsStr,
+    ) -> Result<String, clap::Error> {
+        Ok(name.to_string_lossy().into())
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(septum_run::config::profiles().chain(["none"]).map(PossibleValue::new)))
+    }
 }

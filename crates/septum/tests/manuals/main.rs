@@ -15,6 +15,8 @@ fn bash_completes_commands_and_options_but_no_internal_ones() {
     assert_eq!(complete("septum doc"), "doctor");
     assert_eq!(complete("septum run --allow-n"), "--allow-net");
     assert_eq!(complete("septum lease rev"), "revoke");
+    assert_eq!(complete("septum run --profile cl"), "claude");
+    assert_eq!(complete("septum run -- unam"), "uname");
     assert_eq!(complete("septum superv"), "");
 }
 
@@ -34,6 +36,7 @@ fn each_public_command_has_a_man_page() {
     let page = |name: &str| scene.read(format!("new/man1/{name}.1"));
     assert!(page("septum").unwrap().contains(r"septum\-run(1)"));
     assert!(page("septum-run").unwrap().contains(r"\-\-allow\-net"));
+    assert!(page("septum-run").unwrap().contains(concat!("septum ", env!("CARGO_PKG_VERSION"))));
     assert!(page("septum-lease-grant").is_some() && page("septum-supervise").is_none());
     scene.septum(&["man", "new/man1/septum.1"]).exits(125).says("cannot write in");
 }

@@ -80,3 +80,50 @@ curses.wrapper(main)";
     tmux.expect("Linux");
     eventually("the screen is as it was", || tmux.screen().replace("Linux", "") == before);
 }
+
+#[test]
+fn mouse_reports_are_off_at_the_question_and_no_part_of_the_answer() {
+    let (_scene, mut terminal) = asking(r"printf '\e[?1003h\e[?25l'; uname; echo status=$?");
+    assert!(terminal.expect(ASKED).contains("\x1b[?1003l\x1b[?25h"));
+    terminal.send(&("\x1b[<35;46;12M".repeat(7) + "y\r"));
+    assert!(terminal.expect("status=0").contains("\x1b[?1003h\x1b[?25l"));
+}
+
+#[test]
+fn a_killed_program_leaves_no_modes_on() {
+    let (scene, mut terminal) = asking(r"printf '\e[?1049;1003h\e[?25lready'; read");
+    terminal.expect("ready");
+    scene.septum(&["stop"]);
+    terminal.expect("\x1b[?1049l\x1b[?1003l\x1b[?25h");
+}
+
+#[test]
+fn a_job_in_the_background_announces_its_question() {
+    let (scene, mut terminal) = asking("true");
+    terminal.status();
+    terminal.enter("septum run -- uname &");
+    terminal.expect("waiting for `septum approve");
+    scene.septum(&["approve", &text(&question(&scene)["id"])]).ok();
+    terminal.expect("Linux");
+}
+
+#[test]
+fn the_closing_question_outlasts_a_typo_and_ctrl_c_in_the_pager() {
+    let scene = Scene::new();
+    let pager = "trap '' INT; cat >/dev/null; echo paging; read key </dev/tty; echo paged";
+    scene.write("../pager", pager);
+    let mut terminal = scene.terminal();
+    terminal.enter("PAGER='sh ~/pager' septum run --hold -- touch new");
+    for keys in ["aply\r", "r\r"] {
+        terminal.expect("for later:");
+        terminal.send(keys);
+    }
+    terminal.expect("paging");
+    terminal.send("\x03");
+    terminal.expect("^C");
+    terminal.send("q\r");
+    terminal.expect("paged");
+    terminal.expect("for later:");
+    terminal.send("a\r");
+    assert_eq!((terminal.status(), scene.read("new")), (0, Some(String::new())));
+}

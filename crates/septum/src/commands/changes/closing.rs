@@ -70,7 +70,8 @@ fn offer_review(store: &Store, id: &str) -> anyhow::Result<()> {
             }
             "a" | "apply" => Action::Apply,
             "d" | "discard" => Action::Discard,
-            _ => return Ok(()),
+            "" | "l" | "later" | "q" | "quit" => return Ok(()),
+            _ => continue,
         };
         if act::perform(&run, action, &[], OnConflict::Refuse, false)? == ExitCode::SUCCESS {
             return Ok(());

@@ -5,6 +5,8 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
+use rustix::process::Signal;
+use septum_jail::signals::Signals;
 use septum_run::review::{Changes, Line, Look, Review, State, count, show as shown};
 
 use super::target::Target;
@@ -66,8 +68,12 @@ pub fn show(review: &Review, unfolded: bool, paged: bool) -> io::Result<()> {
     else {
         return write(&mut io::stdout().lock());
     };
+    // Ctrl-C is for the pager, which would otherwise be left on the terminal beside the shell.
+    let keys = Signals::catch(&[Signal::INT, Signal::QUIT]);
     let written = pager.stdin.take().map_or(Ok(()), |mut input| write(&mut input));
-    pager.wait()?;
+    let ended = pager.wait();
+    keys.iter().for_each(Signals::release);
+    ended?;
     written.or_else(
         |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
     )
@@ -116,8 +122,11 @@ fn pager() -> Option<Command> {
     let line = std::env::var_os("PAGER")
         .unwrap_or("command -v less >/dev/null && exec less; exec cat".into());
     let mut pager = Command::new("/bin/sh");
+    // The shell, too, has to outlast a Ctrl-C that the pager takes.
+    let mut script = std::ffi::OsString::from("trap : INT QUIT; ");
+    script.push(&line);
     // From `/`, so that a relative entry of `PATH` cannot lead to a program that the run wrote.
-    pager.arg("-c").arg(&line).stdin(Stdio::piped()).current_dir("/");
+    pager.arg("-c").arg(script).stdin(Stdio::piped()).current_dir("/");
     pager.env(
         "LESS",
         std::env::var_os("LESS").map_or("FRX".into(), |own| {

@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME")]
     timeout: Option<Span>,
     /// The command and its arguments
-    #[arg(value_name = "CMD", required = true, last = true)]
+    #[arg(value_name = "CMD", required = true, last = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
 

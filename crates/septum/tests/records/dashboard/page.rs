@@ -211,3 +211,15 @@ fn a_long_log_scrolls_both_ways_in_a_window_of_rows() {
     rows(&mut browser, 1);
     assert_eq!(browser.errors(), [""; 0]);
 }
+
+#[test]
+fn the_changes_of_a_live_run_are_not_said_to_wait_for_the_gate() {
+    let scene = Scene::new();
+    let id = scene.start(&["--live", "--name", "direct"]);
+    scene.exec(&id, "echo new > file").ok();
+    let ui = Dashboard::start(&scene);
+    let mut browser = open(&ui.url);
+    shows(&mut browser, "h1", "direct");
+    browser.click(".tabs .changes");
+    shows(&mut browser, ".toolbar", "straight to your files");
+}
