@@ -65,7 +65,12 @@ pub fn contents(bytes: &[u8]) {
         let look = Look { unfolded: true, for_reading: true };
         stage.review().unwrap().patch(look, &mut check).unwrap();
 
-        let all = Choice { paths: &[], on_conflict: OnConflict::Refuse, announce: &|_, _| Ok(()) };
+        let all = Choice {
+            paths: &[],
+            on_conflict: OnConflict::Refuse,
+            built_on: false,
+            announce: &|_, _| Ok(()),
+        };
         let released = outcome.has_held() && stage.apply(all).is_ok();
         for (path, content) in listing(&real) {
             assert!(!content.contains_str(&secret) || path == real.join(".env"), "{path:?}");
