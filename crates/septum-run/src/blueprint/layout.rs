@@ -150,7 +150,7 @@ impl Layout {
 
     /// Whether nothing is placed at or beneath `path`.
     pub(super) fn is_vacant(&self, path: &Path) -> bool {
-        !self.places.keys().any(|at| at.starts_with(path))
+        self.places.range(path.to_owned()..).next().is_none_or(|(at, _)| !at.starts_with(path))
     }
 
     /// A new, empty staging directory.

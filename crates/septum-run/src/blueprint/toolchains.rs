@@ -170,6 +170,15 @@ impl Blueprint<'_> {
         }
         hidden.sort();
         hidden.dedup_by(|path, outer| path.starts_with(outer));
+        // What is granted needs its mount point, and the way to that may lead past secrets.
+        hidden
+            .retain(|path| !self.is_writable(&at.join(path)) && !self.layout.shows(&at.join(path)));
+        let holds_grant = |path: PathBuf| {
+            !self.layout.is_vacant(&path) || self.trees.iter().any(|tree| tree.starts_with(&path))
+        };
+        if hidden.iter().any(|path| holds_grant(at.join(path))) {
+            return;
+        }
         let is_rustup =
             ["toolchains", "settings.toml"].iter().all(|own| names.iter().any(|name| name == own));
         self.layout.view_with(&at, &real, &hidden, if is_rustup { RUSTUP_MAKES } else { &[] });

@@ -131,3 +131,11 @@ fn a_repository_with_parts_elsewhere_gets_advice_that_works() {
         assert_eq!((ran.ok(), ran.err.as_str()), ("first", ""));
     }
 }
+
+#[test]
+fn a_worktree_can_have_its_main_checkout_as_a_library() {
+    let ran = Scene::with_git().sh("git worktree add -q ../fix; echo A=granted > .env; cd ../fix
+        PYTHONPATH=~/project septum run --read ~/project/.env -- \\
+            sh -ec 'git log --format=%s; cd ~/project; cat README .env'");
+    assert_eq!(ran.ok(), "first\nreadme\nA=granted");
+}
