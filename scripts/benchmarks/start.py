@@ -13,13 +13,15 @@ def run(lab: Lab) -> None:
     lab.project()
     rivals = {name: [*prefix, "true"] for name, prefix in lab.rivals.items()}
     times = lab.time({"none": ["true"], "run": TRUE, **rivals}, runs=20, rounds=9)
+    # These two are close, so they get more turns.
+    close = lab.time({"run": TRUE, "bubblewrap": rivals["bubblewrap"]}, runs=20, rounds=60)
     fastest = min(rivals, key=times.__getitem__)
     with lab.started() as up:
         ours = ["septum", "exec", up, "--", "true"]
         warm = lab.time({"exec": ours, fastest: rivals[fastest]}, runs=40)
     lab.ratio("`run` / no sandbox", times["run"], times["none"])
     cgroup = "cgroup" in lab.output(["septum", "log", up])
-    lab.ratio("`run` / bubblewrap", times["run"], times["bubblewrap"], 1.25 if cgroup else 1)
+    lab.ratio("`run` / bubblewrap", close["run"], close["bubblewrap"], 1.25 if cgroup else 1)
     for name in list(rivals)[1:]:
         lab.ratio(f"{name} / `run`", times[name], times["run"], at_least=5 if name == "nono" else 1)
     lab.ratio(f"`exec` / the fastest rival's start ({fastest})", warm["exec"], warm[fastest], 0.5)

@@ -73,10 +73,14 @@ struct Threshold<'a> {
 
 impl Threshold<'_> {
     fn cross(self) -> Result<()> {
-        let crossed = root::enter(&self.root).and_then(|()| self.rules.map_or(Ok(()), Rules::add));
-        // One that has gone has said why.
-        let _ = self.shepherd.send(&crossed);
-        crossed
+        // A shepherd that has gone has said why, and one that has seen enough no longer listens.
+        let tell = |done: Result<()>| {
+            let _ = self.shepherd.send(&done);
+            done
+        };
+        let ruled = self.rules.map_or(Ok(()), |rules| rules.add(&self.root));
+        tell(ruled.and_then(|()| root::enter(&self.root)))?;
+        tell(root::drop_host())
     }
 }
 

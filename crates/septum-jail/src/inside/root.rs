@@ -131,12 +131,21 @@ fn stamp(path: &Path, mode: u32, mtime: Option<SystemTime>) -> io::Result<()> {
     Ok(rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?)
 }
 
-/// Makes `root` the root of every process in the box, and drops the host's.
+/// Makes `root` the root of every process in the box. The host's lands on top of it, where `/..`
+/// leads to it until [`drop_host`].
 pub(super) fn enter(root: &OwnedFd) -> Result<()> {
     rustix::process::fchdir(root)
-        // The old root lands on top of the new one, from where it can be dropped whole.
         .and_then(|()| rustix::process::pivot_root(".", "."))
-        .and_then(|()| rustix::mount::unmount(".", UnmountFlags::DETACH))
-        .and_then(|()| rustix::process::chdir("/"))
         .during("enter the new root")
+}
+
+/// Takes the host's root away at once, but returns only when the kernel has taken it apart.
+pub(super) fn drop_host() -> Result<()> {
+    rustix::mount::unmount(".", UnmountFlags::DETACH).during("leave the host's root")
+}
+
+/// For a process that has entered the new root.
+pub(super) fn is_host_gone() -> bool {
+    let identity = |path| rustix::fs::stat(path).ok().map(|stat| (stat.st_dev, stat.st_ino));
+    identity("/").is_some_and(|root| Some(root) == identity("/.."))
 }

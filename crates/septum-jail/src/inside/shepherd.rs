@@ -14,7 +14,7 @@ use rustix::termios::tcsetpgrp;
 
 use super::launch::launch;
 use super::walls::Walls;
-use super::{network, rename};
+use super::{network, rename, root};
 use crate::channel::{Channel, readable};
 use crate::error::During;
 use crate::protocol::Reply;
@@ -52,7 +52,7 @@ pub(super) fn run(
     close_all_but(kept())?;
     let signals = Signals::catch(&caught)?;
     let (JobOrder::Start(command), mut slots) = supervisor.receive()? else { return Ok(()) };
-    let built = go_ahead.map_or(Ok(Ok(())), |init| init.receive().map(|(built, _)| built))?;
+    let built = go_ahead.map_or(Ok(Ok(())), await_root)?;
     if let Err(error) = built.and_then(|()| walls.close()) {
         return supervisor.send(&JobEvent::Confined(Err(error)));
     }
@@ -70,6 +70,14 @@ pub(super) fn run(
     match launch(&command, streams, named, terminal.as_ref().filter(|_| command.foreground)) {
         Ok(pid) => tend(supervisor, &signals, pid, terminal),
         Err(error) => failed(error, false),
+    }
+}
+
+/// Init reports twice: when it has entered the new root, and when it has dropped the host's.
+fn await_root(init: GoAhead) -> io::Result<Result<()>> {
+    match init.receive()?.0 {
+        Ok(()) if !root::is_host_gone() => Ok(init.receive()?.0),
+        entered => Ok(entered),
     }
 }
 

@@ -4,9 +4,10 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use landlock::{
-    ABI, Access as _, AccessFs, BitFlags, PathBeneath, PathFd, Ruleset, RulesetAttr,
-    RulesetCreated, RulesetCreatedAttr,
+    ABI, Access as _, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr,
 };
+use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets, CpuSet};
 
@@ -35,7 +36,7 @@ pub(super) struct Walls {
     processors: CpuSet,
 }
 
-/// Landlock's rules, which can be made only from within the new root.
+/// Landlock's rules, which can be made only once the root is built.
 pub(super) struct Rules<'a>(RulesetCreated, &'a Landlock);
 
 impl Walls {
@@ -149,7 +150,7 @@ impl<'a> Rules<'a> {
         Ok((Self(ruleset, plan), shared.ok_or_else(missing)?))
     }
 
-    pub(super) fn add(self) -> Result<()> {
+    pub(super) fn add(self, root: &OwnedFd) -> Result<()> {
         let Self(mut ruleset, plan) = self;
         let all = checked_rights(plan);
         for Grant { path, access } in &plan.grants {
@@ -158,7 +159,14 @@ impl<'a> Rules<'a> {
                 Access::Write => all & !AccessFs::ResolveUnix,
                 Access::All => all,
             };
-            let beneath = PathFd::new(&path.0).map_err(|error| Error::new(Self::STEP, error))?;
+            let beneath = openat2(
+                root,
+                &path.0,
+                OFlags::PATH | OFlags::CLOEXEC,
+                Mode::empty(),
+                ResolveFlags::IN_ROOT,
+            )
+            .during(format_args!("set up Landlock for {}", path.0.display()))?;
             let added = ruleset.add_rule(PathBeneath::new(beneath, access));
             ruleset = added.map_err(|error| Error::new(Self::STEP, error))?;
         }

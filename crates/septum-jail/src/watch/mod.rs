@@ -47,11 +47,16 @@ pub struct Notice {
 
 impl Listener {
     pub(crate) fn new(fd: OwnedFd, view: Arc<View>) -> Self {
-        // Switches straight between caller and supervisor on one processor. Linux 6.6 added it.
-        const SYNC_WAKE_UP: libc::c_ulong = 1;
-        // SAFETY: this request takes its flags by value.
-        unsafe { libc::ioctl(fd.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
         Self { fd: Arc::new(fd), view }
+    }
+
+    /// From now on caller and supervisor take turns on one processor, which is faster unless the
+    /// supervisor has more to do after its answer. Linux 6.6 added it.
+    pub fn take_turns(&self) {
+        const SYNC_WAKE_UP: libc::c_ulong = 1;
+        let fd = self.fd.as_raw_fd();
+        // SAFETY: this request takes its flags by value.
+        unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
     }
 
     /// Waits for a call, or for `other` to be readable. `None` once every process under the filter

@@ -59,6 +59,7 @@ impl Watcher {
                 self.answer(notice);
                 // While the first program loads, nothing waits for this thread.
                 self.shared.tidy();
+                listener.take_turns();
             } else {
                 // The workload's calls could keep the thread busy that would start it later.
                 self.shared.start_monitor();

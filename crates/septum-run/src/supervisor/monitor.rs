@@ -49,7 +49,7 @@ pub(super) struct Alarm {
 impl Monitor {
     /// How long a single command may run without it. A thread would add a twentieth to a run that
     /// is over by then.
-    const DELAY: Duration = Duration::from_millis(3);
+    const DELAY: Duration = Duration::from_millis(8);
 
     pub(super) fn new(listener: UnixListener) -> Self {
         Self {

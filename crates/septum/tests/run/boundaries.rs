@@ -183,6 +183,10 @@ fn a_failure_to_enter_the_new_root_stops_the_command() {
     for command in ["run -- touch ran", "run --live -- touch ran", "start"] {
         scene.sh(&format!("{failing} septum {command}")).exits(125).says("enter the new root");
     }
+    let stays = failing.replace("pivot_root", "umount2");
+    scene.sh(&format!("{stays} septum run --live -- touch ran")).exits(125).says("host's root");
+    let slow = stays.replace("error=EINVAL", "delay_enter=300000");
+    scene.sh(&format!("{slow} septum run -- test /.. -ef /")).ok();
     let failing = failing.replace("pivot_root", "landlock_restrict_self");
     scene.sh(&format!("{failing} septum run -- touch ran")).exits(125).says("Landlock");
     assert_eq!(scene.read("ran"), None);
