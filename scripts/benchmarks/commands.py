@@ -10,7 +10,7 @@ def run(lab: Lab) -> None:
     rules = lab.root / "rules.toml"
     rules.write_text("version = 1\ncommands.deny = ['git push --force', 'terraform apply']\n")
     ruled = ["septum", "run", "--policy", str(rules), "--", *EXECS]
-    times = lab.time({"none": EXECS, "run": [*RUN, *EXECS], "ruled": ruled}, runs=2, rounds=9)
+    times = lab.time({"none": EXECS, "run": [*RUN, *EXECS], "ruled": ruled}, runs=1, rounds=41)
     lab.ratio("1,000 audited execs / native", times["run"], times["none"], 1.15)
     lab.ratio("1,000 execs under command rules / native", times["ruled"], times["none"], 1.3)
 

@@ -15,11 +15,14 @@ SECTIONS { .text.start : {
 *crt1.o(.text) *crtbegin*.o(.text .text.*) *(.text.main .text.septum_*)
 """
 FOOTER = "} } INSERT BEFORE .text;\n"
+EXECS = "sh -c 'for n in $(seq 10000); do /bin/true; done'"
+RULES = 'version = 1\ncommands.deny = ["git push"]'
 # What is sampled, the most pressing first.
 WORK = [
-    "septum run -- sh -c 'for n in $(seq 20000); do /bin/true; done'",
-    "for n in $(seq 3000); do septum run -- true; done",
-    "run=$(septum start); for n in $(seq 3000); do septum exec $run -- true; done; septum stop",
+    f"septum run -- {EXECS}",
+    f"echo '{RULES}' > ~/rules; septum run --policy ~/rules -- {EXECS}",
+    "for n in $(seq 2000); do septum run -- true; done",
+    "run=$(septum start); for n in $(seq 2000); do septum exec $run -- true; done; septum stop",
     "for n in $(seq 1000); do septum run --allow-net 'GET example.test' -- true; done",
 ]
 

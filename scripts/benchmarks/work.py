@@ -25,7 +25,7 @@ def run(lab: Lab) -> None:
     )
     make = ["make", "-j2"]
     clean = dict.fromkeys(["none", "run"], "rm -f *.o *.so")
-    times = lab.time({"none": make, "run": [*RUN, *make]}, runs=1, rounds=11, prepare=clean)
+    times = lab.time({"none": make, "run": [*RUN, *make]}, runs=1, rounds=15, prepare=clean)
     lab.ratio("a compile of 40 C files / native", times["run"], times["none"], 1.05)
 
     lab.project()
@@ -36,7 +36,7 @@ def run(lab: Lab) -> None:
         "run": [*RUN, *work],
         "live": ["septum", "run", "--live", "--", *work],
     }
-    times = lab.time(commands, runs=1, rounds=21, prepare=dict.fromkeys(commands, "sync"))
+    times = lab.time(commands, runs=1, rounds=31, prepare=dict.fromkeys(commands, "sync"))
     name = "unpack, `git add` and delete 10,000 files"
     lab.ratio(f"{name}, live / native", times["live"], times["none"], 1.05)
     lab.output([*RUN, "true"])

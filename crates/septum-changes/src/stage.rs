@@ -20,7 +20,9 @@ use crate::Outcome;
 use crate::batch::{Batch, Origin};
 use crate::change::{Change, Key};
 use crate::disk::stored::{self, Span, Sync};
-use crate::disk::{Copier, Node, RelPath, Root, Time, any_bytes, now, remove_tree, wait_past};
+use crate::disk::{
+    Copier, Node, RelPath, Root, Time, any_bytes, now, remove_tree, stamps_finely, wait_past,
+};
 use crate::error::{Context, Error, Result};
 use crate::gate::budget::Progress;
 use crate::live::Snapshot;
@@ -317,12 +319,12 @@ impl Stage {
             }
         }
         copier.finish()?;
-        let has_files = copied.iter().any(|(_, node)| !node.is_dir());
+        let must_wait = copied.iter().any(|(_, node)| !node.is_dir()) && !stamps_finely(&upper)?;
         for (path, node) in copied {
             let seen = Seen { upper: upper.stat(&path)?, real: Some(node), copy: None };
             notes.seen.insert((tree, path), seen);
         }
-        if has_files {
+        if must_wait {
             wait_past(now());
         }
         Ok(())

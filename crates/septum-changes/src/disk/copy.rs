@@ -135,6 +135,16 @@ pub fn wait_past(time: Time) {
     }
 }
 
+/// Whether a change that follows a `stat` always gets a time of its own here, as it does on most
+/// filesystems since Linux 6.13. Then nobody who has looked needs to [`wait_past`] anything.
+pub fn stamps_finely(root: &Root) -> Result<bool> {
+    let (top, tick) = (RelPath::default(), || clock_gettime(ClockId::RealtimeCoarse));
+    let (began, first) = (tick(), root.node(&top)?);
+    let touch = || root.set_mode(&top, first.mode).and_then(|()| root.node(&top));
+    let (second, third) = (touch()?, touch()?);
+    Ok(first.ctime < second.ctime && second.ctime < third.ctime && tick() == began)
+}
+
 /// Copies `length` bytes to the end of `to`, which is `to_start` or less, and leaves `to` positioned
 /// after them. Holes stay holes, so that a sparse file cannot fill the disk.
 pub fn pour(

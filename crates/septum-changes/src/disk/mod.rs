@@ -11,7 +11,7 @@ mod remove;
 mod root;
 pub mod stored;
 
-pub use copy::{Copier, pour, wait_past};
+pub use copy::{Copier, pour, stamps_finely, wait_past};
 pub use node::{Kind, Node, Time, now};
 pub use path::{RelPath, any_bytes};
 pub use remove::remove_tree;

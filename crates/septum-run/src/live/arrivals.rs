@@ -69,12 +69,13 @@ impl Arrivals {
     }
 
     /// Takes note of a change at `path`, which has no cover, and says whether it could matter.
-    pub fn is_concerned_by(&mut self, trees: &Trees, path: &Path) -> bool {
+    pub fn is_concerned_by(&mut self, trees: &Trees, path: &Path, levels: usize) -> bool {
         if trees.is_ruled(path) {
             self.ruled.insert(path.to_owned());
             return true;
         }
-        trees.is_affected_by(path) || path.ancestors().any(|path| self.protected.contains(path))
+        trees.is_affected_by(path)
+            || path.ancestors().take(levels).any(|path| self.protected.contains(path))
     }
 
     /// Says whether anything was taken out.

@@ -109,9 +109,9 @@ impl Guards {
     }
 
     /// Takes note of a change to the real entry at `path`, and says whether it touches a cover.
-    pub fn is_concerned_by(&mut self, path: &Path) -> bool {
+    pub fn is_concerned_by(&mut self, path: &Path, levels: usize) -> bool {
         let is_layer = |path: &&Path| self.guards.get(*path).is_some_and(Guard::is_layer);
-        let layer = path.ancestors().find(is_layer);
+        let layer = path.ancestors().take(levels).find(is_layer);
         self.stale.extend(layer.map(Path::to_owned));
         layer.is_some() || self.guards.contains_key(path) || self.pins.contains_key(path)
     }

@@ -312,7 +312,7 @@ impl State {
         let news = self.watch.drain()?;
         let (mut stillness, jail) = (Stillness::of(supervisor), supervisor.jail());
         let (mut stale, mut edited, mut displaced) = (false, false, BTreeSet::new());
-        let mut harmless = None;
+        let mut harmless = Path::new("");
         for item in &news {
             let News::Entry { path, created, written } = item else {
                 (stale, edited) = (true, true);
@@ -320,7 +320,7 @@ impl State {
                 continue;
             };
             // A new file is heard of twice.
-            if harmless == Some(path.as_os_str()) {
+            if harmless.as_os_str() == path.as_os_str() {
                 continue;
             }
             if path.starts_with(&self.trees.site.run) {
@@ -328,18 +328,21 @@ impl State {
                 self.arrivals.expect();
                 continue;
             }
-            if self.guards.is_concerned_by(path) {
+            // Files come by the directory, and what lies above it was looked up for the last one.
+            let [last, dir] = [harmless, path].map(|path| path.parent().map(Path::as_os_str));
+            let levels = if last == dir { 1 } else { usize::MAX };
+            if self.guards.is_concerned_by(path, levels) {
                 stale = true;
                 displaced.extend(self.guards.displaced_at(path, jail));
                 if !displaced.is_empty() {
                     stillness.keep();
                 }
-            } else if self.arrivals.is_concerned_by(&self.trees, path) {
+            } else if self.arrivals.is_concerned_by(&self.trees, path, levels) {
                 stale = true;
                 self.watch.heed(path);
                 self.author.observe(jail, path, *created, *written);
             } else {
-                harmless = Some(path.as_os_str());
+                harmless = path;
             }
         }
         // While a guarded path is free, the box could put its own file there.
