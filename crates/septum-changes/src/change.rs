@@ -134,6 +134,11 @@ impl Change {
         self.leaf(Side::Before).or(self.leaf(Side::After)).is_some()
     }
 
+    /// Whether both versions exist, and neither is a directory.
+    pub fn replaces_leaf(&self) -> bool {
+        self.leaf(Side::Before).and(self.leaf(Side::After)).is_some()
+    }
+
     /// Which version the real tree has.
     pub fn in_tree(&self) -> Side {
         if self.state == State::Applied { Side::After } else { Side::Before }
@@ -172,13 +177,26 @@ pub(crate) fn parents(changes: &[Change]) -> Vec<Option<usize>> {
 
 /// Drops the directories that `optional` picks, unless something that stays lies beneath them.
 pub(crate) fn prune(changes: &mut Vec<Change>, optional: impl Fn(&Change) -> bool) {
-    let parents = parents(changes);
+    let stays = needed(changes, &parents(changes), optional);
+    keep(changes, stays);
+}
+
+/// For each change, whether it or anything beneath it is not `optional`.
+pub(crate) fn needed(
+    changes: &[Change],
+    parents: &[Option<usize>],
+    optional: impl Fn(&Change) -> bool,
+) -> Vec<bool> {
     let mut stays: Vec<bool> = changes.iter().map(|change| !optional(change)).collect();
     for at in (0..changes.len()).rev() {
         if let Some(parent) = parents[at].filter(|_| stays[at]) {
             stays[parent] = true;
         }
     }
+    stays
+}
+
+pub(crate) fn keep(changes: &mut Vec<Change>, stays: Vec<bool>) {
     let mut stays = stays.into_iter();
     changes.retain(|_| stays.next() == Some(true));
 }

@@ -93,17 +93,15 @@ fn is_edited_between((batch, change): (&Batch, &Change), (later, next): (&Batch,
 fn leave_edited_secrets(batch: &mut Batch) {
     let stage = batch.stage;
     let is_persons = |change: &Change| {
-        change.picked
-            && stage.secret(change).is_some()
-            && change.leaf(Side::Before).and(change.leaf(Side::After)).is_some()
+        change.picked && !change.quiet && stage.secret(change).is_some() && change.replaces_leaf()
     };
-    let paths = batch.shown_where(|change| is_persons(change) && !change.quiet);
+    let paths = batch.shown_where(is_persons);
     if !paths.is_empty() {
         let remark = "your edits to files with secrets stay, unless you name them";
         batch.remarks.push(format!("{remark}: {}", list(&paths)));
     }
     for change in &mut batch.ledger.changes {
-        change.picked &= change.quiet || !is_persons(change);
+        change.picked &= !is_persons(change);
     }
 }
 

@@ -6,8 +6,7 @@ use bstr::ByteSlice;
 
 use crate::error::{Context, Error, Result, shown};
 use crate::files::{Files, Host, Kind, as_path, stat};
-use crate::git::GitDirs;
-use crate::git::dirs::{has_repository_shape, read_pointer};
+use crate::git::{GitDirs, has_repository_shape, read_pointer};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Project {
@@ -46,13 +45,16 @@ impl Project {
         Ok(Self { root: cwd, git_dir: None, points_astray: false })
     }
 
+    /// Whether a real path lies in the project or its repository.
+    pub fn contains(&self, path: &Path) -> bool {
+        self.git_dir.iter().chain([&self.root]).any(|tree| path.starts_with(tree))
+    }
+
     /// Why git will not work in a box that shows the project and the paths `granted`.
     pub fn remarks<'a>(&self, granted: impl Iterator<Item = &'a PathBuf> + Clone) -> Vec<String> {
         let is_granted = |path: &Path| {
             granted.clone().flat_map(|path| path.canonicalize()).any(|real| path.starts_with(real))
         };
-        let is_own =
-            |path: &Path| self.git_dir.iter().chain([&self.root]).any(|it| path.starts_with(it));
         let mark = self.root.join(".git");
         if self.points_astray {
             let target = read_pointer(&Host, &mark, "gitdir: ").ok().flatten();
@@ -77,7 +79,7 @@ impl Project {
             .lines()
             .take(8)
             .filter_map(|line| objects.join(as_path(line)).canonicalize().ok());
-        (lenders.filter(|dir| dir.ends_with("objects") && !is_own(dir) && !is_granted(dir)))
+        (lenders.filter(|dir| dir.ends_with("objects") && !self.contains(dir) && !is_granted(dir)))
             .map(|dir| {
                 format!(
                     "git borrows objects from {0}, which the box will not see; pass --read {0}",

@@ -9,7 +9,7 @@ use septum_project::{Files, Host};
 use super::budget::{self, Budget, Spent};
 use super::{Gate, classify, examine, pass};
 use crate::batch::{Batch, Origin};
-use crate::change::{Change, Class, Side, State, parents};
+use crate::change::{Change, Class, Side, State, keep, needed, parents};
 use crate::copies::MAX_FILE;
 use crate::disk::{Copier, RelPath, Root, now, remove_tree, wait_past};
 use crate::error::{Context, Result};
@@ -164,17 +164,12 @@ impl Stage {
 /// Drops the changes to ignored files, but for those in a directory that has to go now.
 fn leave_ignored(changes: &mut Vec<Change>) {
     let parents = parents(changes);
-    let is_due = |it: &Change| it.class != Class::Ignored && !(it.quiet && it.is_dir(Side::After));
-    let mut due: Vec<bool> = changes.iter().map(is_due).collect();
-    let pairs = || parents.iter().enumerate().filter_map(|(at, parent)| Some((at, (*parent)?)));
-    for (at, parent) in pairs().rev() {
-        due[parent] |= due[at];
+    let waits = |it: &Change| it.class == Class::Ignored || it.quiet && it.is_dir(Side::After);
+    let mut due = needed(changes, &parents, waits);
+    for (at, parent) in parents.into_iter().enumerate() {
+        due[at] |= parent.is_some_and(|dir| due[dir] && !changes[dir].is_dir(Side::After));
     }
-    for (at, parent) in pairs() {
-        due[at] |= due[parent] && !changes[parent].is_dir(Side::After);
-    }
-    let mut due = due.into_iter();
-    changes.retain(|_| due.next() == Some(true));
+    keep(changes, due);
 }
 
 fn measure(budget: &Budget, batches: &[Batch]) -> Result<Spent> {

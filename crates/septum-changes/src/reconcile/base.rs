@@ -36,8 +36,8 @@ pub(crate) struct Base {
 
 #[derive(Default)]
 struct Noted {
-    /// The sorted digests of each path, blob and size that matched.
-    clean: Vec<u64>,
+    /// The sorted digests of each path and blob that matched, with the file's size.
+    clean: Vec<(u64, u64)>,
     /// For tracked files and their directories, sorted: a digest of the path, with the permissions
     /// in its lowest bits.
     modes: Vec<u64>,
@@ -88,7 +88,7 @@ impl Stage {
             path.clone_into(last);
             let node = untouched(path).inspect(|node| noted.modes.push(mode(path, *node)));
             let node = node.filter(|node| node.size <= MAX_FILE)?;
-            let matched = digest((path, id.as_bytes(), node.size));
+            let matched = (digest((path, id.as_bytes())), node.size);
             // A file as young as the index may have changed again within the same tick.
             if (node.size, node.mtime) == (size, mtime) && mtime < indexed {
                 noted.clean.push(matched);
@@ -186,13 +186,15 @@ fn tracked(stage: &Stage, git: &Git, change: &Change) -> Option<Vec<u8>> {
         return Some(content.clone());
     }
     let id = git.index_blob(path).ok()??;
-    let matched = |content: &Vec<u8>| {
-        noted.clean.binary_search(&digest((path, id.as_bytes(), content.len() as u64))).is_ok()
-    };
-    // Git may have changed the ends of lines as it checked the file out.
+    let wanted = digest((path, id.as_bytes()));
+    let (_, size) = noted.clean[noted.clean.binary_search_by_key(&wanted, |it| it.0).ok()?];
     let blob = git.object(&id).ok()??.data;
+    if blob.len() as u64 == size {
+        return Some(blob);
+    }
+    // Git may have changed the ends of lines as it checked the file out.
     let converted = blob.split(|byte| *byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
-    [blob, converted].into_iter().find(matched)
+    (converted.len() as u64 == size).then_some(converted)
 }
 
 fn first_mode(stage: &Stage, change: &Change) -> Option<u32> {

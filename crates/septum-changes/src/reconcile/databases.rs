@@ -22,10 +22,7 @@ pub(super) fn of_journal(batch: &Batch, change: &Change) -> Option<RelPath> {
 pub(crate) fn add_journals(batch: &mut Batch, side: Side) -> Result<()> {
     let is_replaced = |change: &&Change| {
         let moves = if side == Side::Before { change.is_pending() } else { change.picked };
-        moves
-            && change.matters()
-            && change.class != Class::Git
-            && change.leaf(Side::Before).and(change.leaf(Side::After)).is_some()
+        moves && change.matters() && change.class != Class::Git && change.replaces_leaf()
     };
     let mut journals = Vec::new();
     for database in batch.changes().iter().filter(is_replaced) {

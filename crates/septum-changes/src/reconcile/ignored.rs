@@ -7,7 +7,7 @@ use crate::batch::Batch;
 use crate::change::{Change, Class, Side};
 use crate::disk::RelPath;
 
-/// So is any directory with `cache` in its name.
+/// Directories that tools fill, as they do any with `cache` in its name.
 const BUILT: &str = "target build dist out obj bin coverage .build .next .nuxt .output .gradle .turbo \
     .svelte-kit .angular .vite .dart_tool .stack-work _build";
 const DATABASES: [&[u8]; 4] = [b".db", b".sqlite", b".sqlite3", b".duckdb"];

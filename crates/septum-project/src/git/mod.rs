@@ -4,7 +4,7 @@
 
 pub(crate) mod clones;
 pub(crate) mod config;
-pub(crate) mod dirs;
+mod dirs;
 mod id;
 mod ignore;
 mod index;

@@ -78,6 +78,5 @@ pub(crate) fn environment(
 /// Whether `file`, which need not exist, lies in the project or its repository.
 fn is_within(project: &Project, file: &Path) -> bool {
     let directory = project.root.join(file).parent().and_then(|path| path.canonicalize().ok());
-    let mut trees = project.git_dir.iter().chain([&project.root]);
-    directory.is_some_and(|directory| trees.any(|tree| directory.starts_with(tree)))
+    directory.is_some_and(|directory| project.contains(&directory))
 }

@@ -30,15 +30,14 @@ impl Blueprint<'_> {
                 0 => metadata.mode() & 0o004 != 0 && !(own.contains(&0) && looks_like_work(&path)),
                 uid => !own.contains(&uid) && metadata.mode() & 0o004 != 0,
             };
+            let is_shown = || {
+                !self.project.starts_with(&path) && !path.starts_with(self.state) && is_installed()
+            };
             if metadata.is_symlink() {
                 links.push(path);
-            } else if self.project.starts_with(&path)
-                || path.starts_with(self.state)
-                || !is_installed()
-            {
-            } else if metadata.is_dir() {
+            } else if metadata.is_dir() && is_shown() {
                 self.layout.view(&path, &path, &[]);
-            } else if metadata.is_file() {
+            } else if metadata.is_file() && is_shown() {
                 self.layout.file(&path, &path);
             }
         }

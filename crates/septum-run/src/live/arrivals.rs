@@ -69,6 +69,7 @@ impl Arrivals {
     }
 
     /// Takes note of a change at `path`, which has no cover, and says whether it could matter.
+    /// Only so many `levels` are looked up, starting with `path` itself.
     pub fn is_concerned_by(&mut self, trees: &Trees, path: &Path, levels: usize) -> bool {
         if trees.is_ruled(path) {
             self.ruled.insert(path.to_owned());

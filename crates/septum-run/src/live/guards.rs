@@ -109,6 +109,7 @@ impl Guards {
     }
 
     /// Takes note of a change to the real entry at `path`, and says whether it touches a cover.
+    /// Only so many `levels` are looked up, starting with `path` itself.
     pub fn is_concerned_by(&mut self, path: &Path, levels: usize) -> bool {
         let is_layer = |path: &&Path| self.guards.get(*path).is_some_and(Guard::is_layer);
         let layer = path.ancestors().take(levels).find(is_layer);
